@@ -1,0 +1,121 @@
+//! What the actors of one orchestrator share, and what those of one job do.
+
+use std::sync::Arc;
+
+use dashmap::DashMap;
+use tokio::sync::{Mutex, OnceCell, OwnedSemaphorePermit, Semaphore};
+use tokio_util::sync::CancellationToken;
+use tracing::Instrument;
+
+use super::engine::Engine;
+use super::git::Git;
+use super::tools::Toolbox;
+use crate::config::Config;
+use crate::engine::Model;
+use crate::model::{Code, Failure, Id, Oid, OrFail, Result};
+use crate::sandbox::Host;
+use crate::store::{Request, Store};
+use crate::telemetry::spans;
+use crate::worktree::Layer;
+
+pub struct Services {
+    pub config: Config,
+    pub store: Store,
+    pub engine: Engine,
+    pub tools: Toolbox,
+    /// The way to cancel each task and plan that this orchestrator is running.
+    pub running: DashMap<Id, CancellationToken>,
+    pub(super) commands: Arc<Semaphore>,
+    /// Bounds the tasks that need no model, as the engine bounds those that do.
+    pub(super) scripted_tasks: Arc<Semaphore>,
+}
+
+impl Services {
+    pub(super) fn new(config: Config, store: Store, engine: Engine, tools: Toolbox) -> Self {
+        let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        let room = Some(config.sandbox.max_commands)
+            .filter(|most| *most > 0)
+            .unwrap_or(cores.max(4))
+            .min(Semaphore::MAX_PERMITS);
+        let [commands, scripted_tasks] = [(); 2].map(|()| Arc::new(Semaphore::new(room)));
+        Self { config, store, engine, tools, running: DashMap::new(), commands, scripted_tasks }
+    }
+}
+
+/// A plan or a lone task, while it runs.
+pub struct JobContext {
+    pub services: Arc<Services>,
+    pub id: Id,
+    pub request: Request,
+    pub host: Arc<Host>,
+    pub git: Git,
+    /// Absent if no task needs one.
+    pub model: Option<Model>,
+    pub(super) seed: OnceCell<Option<Arc<Layer>>>,
+    pub(super) instructions: OnceCell<(String, Option<String>)>,
+    /// Setup runs once for all the tasks that wait for it.
+    pub(super) setup_turn: Mutex<()>,
+}
+
+impl JobContext {
+    pub fn new(
+        services: Arc<Services>,
+        id: Id,
+        request: Request,
+        host: Arc<Host>,
+        git: Git,
+        model: Option<Model>,
+    ) -> Self {
+        Self {
+            services,
+            id,
+            request,
+            host,
+            git,
+            model,
+            seed: OnceCell::new(),
+            instructions: OnceCell::new(),
+            setup_turn: Mutex::new(()),
+        }
+    }
+
+    pub(super) fn config(&self) -> &Config {
+        &self.services.config
+    }
+
+    pub(super) fn store(&self) -> &Store {
+        &self.services.store
+    }
+
+    pub(super) async fn apply(&self, base: Oid, commit: Oid) -> Result<()> {
+        apply(self.store(), &self.git, base, commit).await.map(drop)
+    }
+
+    /// Waits for room to run a command.
+    pub(super) async fn command_turn(&self, cancel: &CancellationToken) -> Result<OwnedSemaphorePermit> {
+        let permit = take_turn(&self.services.commands, "commands", cancel).await?;
+        self.host.require_free_disk().map(|()| permit)
+    }
+}
+
+/// Merges work into the user's files. One process at a time does, so that none overwrites another's.
+pub async fn apply(store: &Store, git: &Git, base: Oid, commit: Oid) -> Result<Vec<String>> {
+    let turn = store.lock(&format!("apply\0{}", git.repo.root.display())).await?;
+    git.run("apply", async move |repo| repo.apply(&base, &commit).await.inspect(|_| drop(turn))).await
+}
+
+pub async fn take_turn(room: &Arc<Semaphore>, queue: &str, cancel: &CancellationToken) -> Result<OwnedSemaphorePermit> {
+    if let Ok(permit) = room.clone().try_acquire_owned() {
+        return Ok(permit);
+    }
+    let wait = async { room.clone().acquire_owned().await.or_fail(Code::Crashed, queue) };
+    unless_cancelled(cancel, wait.instrument(spans::wait(queue))).await
+}
+
+pub fn unless_cancelled<T>(
+    cancel: &CancellationToken,
+    work: impl Future<Output = Result<T>>,
+) -> impl Future<Output = Result<T>> {
+    let work = Box::pin(work);
+    async move { cancel.run_until_cancelled(work).await.unwrap_or_else(|| Err(Failure::cancelled())) }
+}

@@ -1,0 +1,29 @@
+//! The actor tree. This is the only module that knows ractor.
+//!
+//! ```text
+//! root ── engine      one, shared: admission and rate limits
+//!      ├─ git         one per repository
+//!      ├─ plan*       dependencies and the landing queue
+//!      └─ session*    runs its tasks in order, and restarts a crashed worker
+//!           └─ worker, sandbox, ast    one of each per task
+//! ```
+
+mod address;
+mod ast;
+mod check;
+mod engine;
+mod git;
+mod job;
+mod plan;
+mod root;
+mod sandbox;
+mod session;
+mod tools;
+mod worker;
+mod workspace;
+
+pub use git::Git;
+pub use job::{JobContext, Services, apply};
+pub use root::Root;
+pub use tools::CustomTool;
+pub(crate) use tools::Toolbox;

@@ -1,0 +1,189 @@
+//! The root of the tree. It starts the shared actors, restarts them within a budget, and finds or
+//! makes the session for each task.
+
+use std::collections::HashMap;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use ractor::{Actor, ActorProcessingErr, ActorRef, SupervisionEvent};
+use tokio::sync::{oneshot, watch};
+use tokio_util::sync::CancellationToken;
+use tracing::Span;
+
+use super::address::{Answer, RestartBudget, ask, spawn, tell};
+use super::engine::Engine;
+use super::git::{Git, GitActorAddress};
+use super::session::{Assign, SessionActor};
+use super::worker::{self, Assignment};
+use super::{JobContext, Services, Toolbox, plan};
+use crate::config::Config;
+use crate::git::Repo;
+use crate::model::{Code, OrFail, Result};
+use crate::store::Store;
+use crate::telemetry::spans;
+
+#[derive(Clone)]
+pub struct Root(ActorRef<Message>);
+
+/// A repository and a session in it.
+type SessionKey = (PathBuf, String);
+
+impl Root {
+    pub async fn start(config: Config, store: Store, tools: Toolbox) -> Result<(Self, Arc<Services>)> {
+        let (actor, _) =
+            Actor::spawn(None, RootActor, ()).await.or_fail(Code::Crashed, "the root actor did not start")?;
+        let engine = Engine::start(&config.engine, actor.get_cell()).await.inspect_err(|_| actor.kill())?;
+        tell(&actor, Message::Adopt(Box::new(engine.clone())));
+        Ok((Self(actor), Arc::new(Services::new(config, store, engine, tools))))
+    }
+
+    pub async fn git(&self, repo: Arc<Repo>) -> Result<Git> {
+        let actor = ask(&self.0, |answer| Message::Git(repo.common_dir.clone(), answer)).await??;
+        Ok(Git { repo, actor })
+    }
+
+    /// Runs a plan that is in the journal, until the journal holds its result.
+    pub fn run_plan(
+        &self,
+        job: Arc<JobContext>,
+        cancel: CancellationToken,
+        span: Span,
+    ) -> impl Future<Output = Result<()>> + use<> {
+        plan::run(self.clone(), job, cancel, span)
+    }
+
+    /// Like [`Self::run_plan`], for a lone task.
+    pub fn run_task(
+        &self,
+        job: Arc<JobContext>,
+        session: Option<&str>,
+        cancel: CancellationToken,
+        span: Span,
+    ) -> impl Future<Output = Result<()>> + use<> {
+        let (id, start, withdraw) =
+            (job.id.clone(), watch::channel(job.request.base.clone()).1, CancellationToken::new());
+        let worked =
+            self.assign(session, Assignment { job: job.clone(), id, start, cancel, withdraw, span: span.clone() });
+        async move {
+            worked.await?;
+            job.store().task(&job.id).await?.outcome.error.inspect(|failure| spans::record_failure(&span, failure));
+            Ok(())
+        }
+    }
+
+    /// Runs a task in its session. It takes its place in line at once, before the future is polled.
+    pub(super) fn assign(
+        &self,
+        session: Option<&str>,
+        assignment: Assignment,
+    ) -> impl Future<Output = Result<()>> + use<> {
+        let key = (assignment.job.git.repo.root.clone(), worker::family(session.unwrap_or(&assignment.id)).to_owned());
+        let (root, job, id) = (self.0.clone(), assignment.job.clone(), assignment.id.clone());
+        let (answer, answered) = oneshot::channel();
+        tell(&root, Message::Assign(key.clone(), Box::new(Assign(assignment, answer))));
+        async move {
+            let result = answered.await.or_fail(Code::Crashed, "the task's session stopped");
+            tell(&root, Message::Served(key));
+            match result.flatten() {
+                Ok(()) => Ok(()),
+                Err(failure) => worker::abandon(&job, &id, failure).await,
+            }
+        }
+    }
+
+    pub(super) fn cell(&self) -> ractor::ActorCell {
+        self.0.get_cell()
+    }
+
+    /// Ends every actor at once. Their processes die with them.
+    pub fn kill(&self) {
+        self.0.kill();
+    }
+
+    pub async fn stop(&self) {
+        let _ = self.0.stop_and_wait(None, None).await;
+    }
+}
+
+enum Message {
+    Adopt(Box<Engine>),
+    Git(PathBuf, Answer<Result<GitActorAddress>>),
+    Assign(SessionKey, Box<Assign>),
+    Served(SessionKey),
+}
+
+struct RootActor;
+
+#[derive(Default)]
+struct State {
+    engine: Option<Engine>,
+    gits: HashMap<PathBuf, GitActorAddress>,
+    /// Each session that has tasks, and how many.
+    sessions: HashMap<SessionKey, (ActorRef<Assign>, usize)>,
+    restarts: RestartBudget,
+}
+
+impl Actor for RootActor {
+    type Msg = Message;
+    type State = State;
+    type Arguments = ();
+
+    async fn pre_start(&self, _: ActorRef<Message>, (): ()) -> Result<State, ActorProcessingErr> {
+        Ok(State::default())
+    }
+
+    async fn handle(
+        &self,
+        myself: ActorRef<Message>,
+        message: Message,
+        state: &mut State,
+    ) -> Result<(), ActorProcessingErr> {
+        match message {
+            Message::Adopt(engine) => state.engine = Some(*engine),
+            Message::Git(repository, answer) => {
+                let git = match state.gits.get(&repository) {
+                    Some(git) => Ok(git.clone()),
+                    None => GitActorAddress::start(myself.get_cell())
+                        .await
+                        .inspect(|git| drop(state.gits.insert(repository, git.clone()))),
+                };
+                let _ = answer.send(git);
+            }
+            Message::Assign(key, assign) => {
+                let (session, tasks) = match state.sessions.remove(&key) {
+                    Some(known) => known,
+                    None => (spawn(SessionActor, (), myself.get_cell()).await?, 0),
+                };
+                tell(&session, *assign);
+                state.sessions.insert(key, (session, tasks + 1));
+            }
+            Message::Served(key) => match state.sessions.remove(&key) {
+                Some((session, 1)) => session.stop(None),
+                Some((session, tasks)) => drop(state.sessions.insert(key, (session, tasks - 1))),
+                None => {}
+            },
+        }
+        Ok(())
+    }
+
+    /// A plan or a session that crashes is noticed by whoever waits for it.
+    async fn handle_supervisor_evt(
+        &self,
+        myself: ActorRef<Message>,
+        event: SupervisionEvent,
+        state: &mut State,
+    ) -> Result<(), ActorProcessingErr> {
+        let SupervisionEvent::ActorFailed(actor, _) = event else { return Ok(()) };
+        if let Some(engine) = state.engine.as_ref().filter(|engine| engine.is(&actor))
+            && state.restarts.take()
+        {
+            engine.restart(myself.get_cell()).await?;
+        }
+        if let Some(git) = state.gits.values().find(|git| git.is(&actor))
+            && state.restarts.take()
+        {
+            git.restart(myself.get_cell()).await?;
+        }
+        Ok(())
+    }
+}

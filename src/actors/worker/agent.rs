@@ -1,0 +1,141 @@
+//! The worker's loop for a `prompt` task: ask the model, run its calls, review its result.
+
+use std::time::Duration;
+
+use super::conversation::{Conversation, Next};
+use super::review::Review;
+use super::{Worker, messages};
+use crate::actors::engine::{Lease, Seat};
+use crate::actors::tools::{Allowance, brief};
+use crate::engine::Model;
+use crate::model::{Code, EventKind, Failure, Result, ToolCall};
+use crate::policy::loops::{CallHistory, Repetition};
+use crate::protocols::text::{clip, head_and_tail};
+use crate::store::Step;
+use crate::telemetry::spans;
+
+const SUMMARY_BYTES: usize = 8000;
+
+pub struct Agent<'a> {
+    pub worker: &'a mut Worker,
+    pub prompt: &'a str,
+    pub model: Model,
+    pub conversation: Conversation,
+    /// Absent while the worker has no use for the engine.
+    pub seat: Option<Seat>,
+    /// The lease that admitted the task, until its first request uses it.
+    pub lease: Option<Lease>,
+    pub history: CallHistory,
+    /// Unusable replies since the last good one.
+    pub strikes: u32,
+}
+
+pub async fn work(worker: &mut Worker, prompt: &str) -> Result<()> {
+    let mut agent = Agent::start(worker, prompt).await?;
+    loop {
+        match agent.conversation.next() {
+            Next::Ask => agent.ask().await?,
+            Next::Run(call) => agent.run(&call).await?,
+            Next::Review(answer) => match agent.review(&answer).await? {
+                Review::Accepted => return Ok(()),
+                Review::Returned(reason) => agent.tell(reason).await?,
+            },
+        }
+    }
+}
+
+impl Agent<'_> {
+    /// Adds to the conversation and saves the task's state, in one write.
+    pub async fn record(&mut self, events: Vec<EventKind>) -> Result<()> {
+        let step = events.iter().fold(Step::task(&self.worker.record), Step::event).within(&self.conversation.id);
+        self.worker.job().store().write(step).await?;
+        events.into_iter().for_each(|event| self.conversation.apply(event));
+        Ok(())
+    }
+
+    pub async fn tell(&mut self, text: String) -> Result<()> {
+        self.record(vec![EventKind::Prompt { text }]).await
+    }
+
+    /// Runs a call. Most failures are only news for the model; a few end the task.
+    async fn run(&mut self, call: &ToolCall) -> Result<()> {
+        if self.worker.assignment.cancel.is_cancelled() {
+            return Err(Failure::cancelled());
+        }
+        self.worker.workspace()?.ready().await?;
+        self.record(vec![EventKind::ToolStarted {
+            call_id: call.id.clone(),
+            tool: call.name.clone(),
+            brief: brief(call),
+        }])
+        .await?;
+        let allowance =
+            Allowance { result_bytes: self.result_bytes(), time: self.time_left().max(Duration::from_secs(1)) };
+        let services = self.worker.job().services.clone();
+        let workspace = self.worker.workspace()?;
+        let result =
+            spans::within(spans::tool(&call.name, &call.id), services.tools.run(call, workspace, allowance)).await;
+        let (head, busy) = (workspace.head.clone(), std::mem::take(&mut workspace.busy));
+        self.worker.record.progress.head = Some(head);
+        self.worker.record.progress.active_ms += busy.as_millis() as u64;
+
+        let (ok, mut text) = match result {
+            Ok(text) => (true, text),
+            Err(failure) if failure.code == Code::GaveUp => {
+                self.worker.record.outcome.summary.clone_from(&failure.message);
+                self.record(vec![EventKind::ToolFinished {
+                    call_id: call.id.clone(),
+                    ok: true,
+                    text: "The task was stopped.".into(),
+                }])
+                .await?;
+                return Err(failure);
+            }
+            Err(failure)
+                if matches!(
+                    failure.code,
+                    Code::Cancelled | Code::Crashed | Code::SandboxFailed | Code::JournalFailed
+                ) =>
+            {
+                return Err(failure);
+            }
+            Err(failure) => (false, format!("Error: {}\n{}", failure.message, failure.hint).trim_end().to_owned()),
+        };
+        // The tools keep to the allowance but for a closing line; this holds for any that doesn't.
+        text = head_and_tail(&text, allowance.result_bytes + 1000).into_owned();
+        let repetition = self.history.record(call, &text);
+        if repetition == Repetition::Warn {
+            text.push_str(messages::REPEATING_CALLS);
+        }
+        self.record(vec![EventKind::ToolFinished { call_id: call.id.clone(), ok, text }]).await?;
+        if repetition == Repetition::Stop {
+            return Err(Failure::new(
+                Code::Looping,
+                format!("the model kept calling `{}` with the same result", clip(&call.name, 80)),
+            ));
+        }
+        Ok(())
+    }
+
+    async fn review(&mut self, answer: &str) -> Result<Review> {
+        self.set_summary(answer);
+        // Most tasks end here, and their room in the engine's cache is of use to others now.
+        (self.lease, self.seat) = (None, None);
+        self.worker.review().await
+    }
+
+    pub fn set_summary(&mut self, text: &str) {
+        self.worker.record.outcome.summary = clip(text.trim(), SUMMARY_BYTES).into_owned();
+    }
+
+    /// About an eighth of the window, so that a few results never fill it.
+    pub fn result_bytes(&self) -> usize {
+        usize::try_from(self.model.context_tokens / 2).unwrap_or(usize::MAX).clamp(2000, 24_000)
+    }
+
+    pub fn time_left(&self) -> Duration {
+        let record = &self.worker.record;
+        let allowed = record.task.budget.timeout_secs.unwrap_or(self.worker.job().config().budget.timeout_secs);
+        Duration::from_secs(allowed).saturating_sub(Duration::from_millis(record.progress.active_ms))
+    }
+}

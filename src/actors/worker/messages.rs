@@ -1,0 +1,184 @@
+//! Everything that brant says to the model, apart from the system prompt and the tools' results.
+
+use std::path::Path;
+
+use crate::actors::JobContext;
+use crate::model::{Action, CheckResult, Failure, Oid, Scope, Task};
+use crate::protocols::chat::Message;
+use crate::protocols::text::{clip, head_and_tail, headline, some_of};
+use crate::store::TaskRecord;
+
+const SYSTEM: &str = include_str!("../../../config/prompts/system.md");
+const HANDOFF_BYTES: usize = 6000;
+
+pub const NOTHING_CHANGED: &str = "No file has changed, and this task needs a change. Make it now with the tools, or call give_up and say why you can't.";
+pub const EMPTY_REPLY: &str = "Your reply was empty. Call a tool, or if you are done, say what you did.";
+pub const CUT_OFF: &str = "Your reply was cut off, so none of its tool calls ran. Think less, and write large files in several smaller steps.";
+pub const BROKEN_CALL: &str =
+    "Your tool call could not be read, so nothing ran. Send it again, complete and with the name of one of your tools.";
+pub const RAMBLING: &str = "You were repeating yourself, so your reply was stopped. Take one concrete step now with a tool. If you repeat yourself again, the task fails.";
+pub const REPEATING_CALLS: &str = "\n[You keep making the same calls and getting the same results. Do something different, or call give_up. If you go on, the task fails.]";
+pub const CALL_INTERRUPTED: &str = "This call was interrupted. It may have done all, part or none of its work, and background processes are gone. Check before you repeat it.";
+pub const CALL_NOT_RUN: &str = "This call was not run, because the work was interrupted.";
+pub const LAST_WORDS: &str = "Your budget for this task is used up. Without calling a tool, say what is done, what is left, and what to do next.";
+pub const NOTES_BEFORE_COMPACTING: &str = "This conversation is about to be replaced by your notes. Without calling a tool, write down briefly what you have learnt, \
+    what you have decided and changed, and what is left to do. Include the paths and names that you will need.";
+
+/// The system message, and a warning if the repository's notes had to be cut.
+pub fn instructions(notes: Option<&str>, limit: usize) -> (String, Option<String>) {
+    match notes.map(str::trim).filter(|notes| !notes.is_empty()) {
+        None => (SYSTEM.trim_end().to_owned(), None),
+        Some(notes) => (
+            format!("{SYSTEM}\n# The repository's AGENTS.md\n{}", clip(notes, limit)),
+            (notes.len() > limit).then(|| format!("the model was shown only the first {limit} bytes of AGENTS.md")),
+        ),
+    }
+}
+
+pub fn task(prompt: &str, task: &Task, job: &JobContext, scope: &Scope, root: &Path) -> String {
+    let mut facts = vec![format!("The repository is at {}.", root.display())];
+    if !job.request.subfolder.is_empty() {
+        facts.push(format!("The task was written from its folder {}.", job.request.subfolder));
+    }
+    if !job.config().sandbox.network {
+        let fetching = if job.config().project.setup.is_some() {
+            " To add a dependency, edit the manifest: it is fetched before your next command."
+        } else {
+            ""
+        };
+        facts.push(format!("There is no network.{fetching}"));
+    }
+    facts.push(scope.describe());
+    if let Some(check) = task.check.as_ref().or(job.request.check.as_ref().filter(|_| !task.staged && !task.read_only))
+    {
+        facts.push(format!("When you finish, your work is checked with: {check}"));
+    }
+    facts.retain(|fact| !fact.is_empty());
+    format!("{}\n\n{}", prompt.trim(), facts.join("\n"))
+}
+
+pub fn check_failed(check: &CheckResult) -> String {
+    format!(
+        "The check failed on a clean checkout of your work, which has no ignored files.\n{}\nFix the cause, then finish again.",
+        report(check)
+    )
+}
+
+pub fn returned_for_check(check: &CheckResult) -> String {
+    format!(
+        "Your work was merged with the latest work of others, and the check fails on the result, which you now have.\n{}\nFix the cause, then finish again.",
+        report(check)
+    )
+}
+
+fn report(check: &CheckResult) -> String {
+    format!(
+        "$ {}\n{}\n[The full output is in {}]",
+        check.command,
+        check.digest.as_deref().unwrap_or_default(),
+        check.log.display()
+    )
+}
+
+pub fn returned_for_conflict(paths: &[String]) -> String {
+    format!(
+        "Others changed the same code while you worked. Your files now hold both sides, with conflicts in: {}.\n\
+         Between <<<<<<< and ======= is their version, and between ======= and >>>>>>> is yours. A file without markers was \
+         deleted or renamed by one side. Keep what both sides meant, remove the markers with edit_file, then finish again.",
+        some_of(paths)
+    )
+}
+
+pub fn markers_left(paths: &[String]) -> String {
+    format!("Conflict markers are still in: {}. Resolve them, then finish again.", some_of(paths))
+}
+
+pub fn setup_failed(failure: &Failure) -> String {
+    format!("With your changes, {}\nFix the manifest, then finish again.", failure.message)
+}
+
+pub fn out_of_scope(paths: &[String], base: &Oid) -> String {
+    format!(
+        "You changed files that are not this task's to change: {}.\nUndo that with bash: delete the new ones, and restore each \
+         other one with `git show {}:PATH > PATH`. Then finish again.",
+        some_of(paths),
+        base.short()
+    )
+}
+
+pub fn changed_meanwhile(paths: &[String]) -> String {
+    format!(
+        "Since your last task these files have changed, so read them again before you edit them: {}.",
+        some_of(paths)
+    )
+}
+
+/// What replaces a conversation that has grown too long.
+pub fn compacted(task: &str, notes: Option<&str>, changed: &[String], messages: &[Message], limit: usize) -> String {
+    let mut parts = vec![
+        task.to_owned(),
+        "You have been working on this already. The conversation grew too long, and this is what remains of it."
+            .to_owned(),
+    ];
+    parts.extend(notes.map(|notes| format!("Your notes:\n{}", clip(notes.trim(), limit))));
+    parts.push(if changed.is_empty() {
+        "You have changed no file yet.".to_owned()
+    } else {
+        format!("You have changed: {}. `git diff` shows how.", some_of(changed))
+    });
+    let calls = messages
+        .iter()
+        .flat_map(|message| if let Message::Assistant { calls, .. } = message { &calls[..] } else { &[] });
+    let mut latest: Vec<_> =
+        calls.rev().take(12).map(|call| format!("{} {}", call.name, crate::actors::tools::brief(call))).collect();
+    latest.reverse();
+    parts.extend((!latest.is_empty()).then(|| format!("Your latest calls:\n{}", latest.join("\n"))));
+    if let Some(Message::Tool { text, .. } | Message::User(text)) = messages.last() {
+        parts.push(format!("The last thing that you were told:\n{}", head_and_tail(text, limit / 2)));
+    }
+    parts.join("\n\n")
+}
+
+/// What a session's next stage is told: the first goal and the latest work always fit.
+pub fn handoff(earlier: Option<&str>, tasks: &[TaskRecord]) -> String {
+    const OPENING: &str = "You are continuing a session. Its earlier tasks, oldest first:\n";
+    let describe = |TaskRecord { task, outcome, .. }: &TaskRecord| {
+        let goal = if let Action::Prompt(prompt) = &task.action { clip(prompt.trim(), 500) } else { "".into() };
+        let files = if outcome.files_changed.is_empty() { "none".to_owned() } else { some_of(&outcome.files_changed) };
+        let check = match &outcome.check {
+            None => "none ran".to_owned(),
+            Some(check) if check.passed => format!("`{}` passed", headline(&check.command, 100)),
+            Some(check) => format!(
+                "`{}` failed: {}",
+                headline(&check.command, 100),
+                clip(check.digest.as_deref().unwrap_or_default(), 400)
+            ),
+        };
+        format!(
+            "\nTask: {goal}\nResult ({}): {}\nFiles changed: {files}\nCheck: {check}\n",
+            outcome.status,
+            clip(&outcome.summary, 700)
+        )
+    };
+    let all: String =
+        std::iter::once(earlier.unwrap_or(OPENING).to_owned()).chain(tasks.iter().map(describe)).collect();
+    head_and_tail(&all, HANDOFF_BYTES).into_owned()
+}
+
+/// The message for a task's work. `own` are those of the commits that the worker made itself.
+pub fn commit_message(TaskRecord { task, outcome, .. }: &TaskRecord, own: &[String]) -> String {
+    let (subject, body) = match &task.action {
+        Action::Prompt(prompt) => (headline(prompt, 68), outcome.summary.clone()),
+        Action::Run(command) => (format!("Run {}", headline(command, 64)), String::new()),
+        Action::Rewrite(_) => (format!("Rewrite: {}", headline(&task.name, 60)), outcome.summary.clone()),
+    };
+    let trailer = format!("Brant-Task: {} ({})", headline(&outcome.name, 200), outcome.id);
+    let own: Vec<_> = own.iter().filter(|message| !message.ends_with(&trailer)).collect();
+    let (subject, steps) = match own[..] {
+        [only] => (only.clone(), String::new()),
+        _ => (subject, own.iter().map(|message| format!("- {}\n", headline(message, 100))).collect()),
+    };
+    let parts =
+        [subject.as_str(), &clip(&body, 2000), steps.trim_end(), &trailer].map(crate::protocols::text::printable);
+    parts.iter().map(|part| part.trim()).filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n\n")
+}

@@ -1,0 +1,253 @@
+//! The worker: it does one task in a workspace of its own, and keeps the work whatever happens.
+//!
+//! All that it knows is in the journal, so one that starts after a crash goes on where the last stopped.
+
+mod agent;
+mod asking;
+mod conversation;
+mod messages;
+mod review;
+mod scripted;
+mod sessions;
+
+use std::sync::Arc;
+
+use ractor::{Actor, ActorProcessingErr, ActorRef};
+use tokio::sync::watch;
+use tokio_util::sync::CancellationToken;
+use tracing::{Instrument, Span};
+
+pub use messages::{commit_message, returned_for_check, returned_for_conflict};
+pub use sessions::family;
+
+use super::JobContext;
+use super::ast::Ast;
+use super::check::Runner;
+use super::sandbox::Shell;
+use super::workspace::{Opening, UNFINISHED, Workspace};
+use crate::git::task_ref;
+use crate::model::{Action, Code, EventKind, Failure, Id, Oid, Result, Scope, Status};
+use crate::store::{Step, TaskRecord};
+use crate::telemetry::spans;
+
+/// A task for a session to run.
+#[derive(Clone)]
+pub struct Assignment {
+    pub job: Arc<JobContext>,
+    pub id: Id,
+    /// The commit to start from. It is read when the work begins, which may be much later.
+    pub start: watch::Receiver<Oid>,
+    pub cancel: CancellationToken,
+    /// Calls the task off if it has not begun.
+    pub withdraw: CancellationToken,
+    pub span: Span,
+}
+
+impl Assignment {
+    fn runner(&self) -> Runner {
+        Runner { job: self.job.clone(), id: self.id.clone(), cancel: self.cancel.clone() }
+    }
+
+    fn is_in_plan(&self) -> bool {
+        self.job.id != self.id
+    }
+}
+
+pub struct WorkerActor;
+
+/// The one message that a worker gets. It stops when the journal holds the result.
+pub struct Work {
+    pub assignment: Assignment,
+    pub shell: Shell,
+    pub ast: Ast,
+}
+
+impl Actor for WorkerActor {
+    type Msg = Work;
+    type State = ();
+    type Arguments = ();
+
+    async fn pre_start(&self, _: ActorRef<Work>, (): ()) -> Result<(), ActorProcessingErr> {
+        Ok(())
+    }
+
+    async fn handle(&self, myself: ActorRef<Work>, work: Work, (): &mut ()) -> Result<(), ActorProcessingErr> {
+        let span = work.assignment.span.clone();
+        Box::pin(Worker::run(work)).instrument(span).await?;
+        myself.stop(None);
+        Ok(())
+    }
+}
+
+struct Worker {
+    assignment: Assignment,
+    runner: Runner,
+    record: TaskRecord,
+    shell: Shell,
+    ast: Ast,
+    workspace: Option<Workspace>,
+    /// Keeps the session's other tasks waiting, in any process, until this one's result is recorded.
+    session_turn: Option<crate::store::Lock>,
+}
+
+impl Worker {
+    /// An error means that the result could not be recorded, or that a restart may help.
+    async fn run(Work { assignment, shell, ast }: Work) -> Result<()> {
+        let record = assignment.job.store().task(&assignment.id).await?;
+        let mut worker =
+            Self { runner: assignment.runner(), assignment, record, shell, ast, workspace: None, session_turn: None };
+        let result = match worker.record.task.action.clone() {
+            _ if worker.record.progress.handed_in => Ok(()),
+            Action::Prompt(prompt) => agent::work(&mut worker, &prompt).await,
+            Action::Rewrite(rewrite) => worker.rewrite(rewrite).await,
+            Action::Run(command) => worker.run_command(&command).await,
+        };
+        match result {
+            Ok(()) => worker.hand_in().await,
+            Err(failure) if failure.code == Code::Crashed => Err(failure),
+            Err(failure) => worker.fail(failure).await,
+        }
+    }
+
+    fn job(&self) -> &Arc<JobContext> {
+        &self.assignment.job
+    }
+
+    fn workspace(&mut self) -> Result<&mut Workspace> {
+        self.workspace.as_mut().ok_or_else(|| Failure::new(Code::Crashed, "the worker has no workspace"))
+    }
+
+    fn base(&self) -> Oid {
+        self.record.outcome.base.clone().unwrap_or_else(|| self.job().request.base.clone())
+    }
+
+    /// Waits for something that the task needs before it can begin.
+    async fn queue_for<T>(&self, wait: impl Future<Output = Result<T>>) -> Result<T> {
+        tokio::select! {
+            biased;
+            () = self.assignment.cancel.cancelled() => Err(Failure::cancelled()),
+            () = self.assignment.withdraw.cancelled() => Err(Failure::new(Code::DependencyFailed, "the plan was stopped before this task began")),
+            result = wait => result,
+        }
+    }
+
+    /// Opens a workspace on `base`, or on the work so far if there is some.
+    async fn begin(&mut self, base: Oid) -> Result<()> {
+        let (job, id) = (self.job().clone(), self.assignment.id.clone());
+        let TaskRecord { task, outcome, progress } = &mut self.record;
+        let (head, files) = match &progress.head {
+            Some(head) => (head.clone(), saved_work(&job, &id).await?.unwrap_or_else(|| head.clone())),
+            None => (base.clone(), outcome.base.insert(base).clone()),
+        };
+        progress.head = Some(head.clone());
+        progress.origin.get_or_insert_with(|| job.request.base.clone());
+        outcome.status = Status::Running;
+        let scope = if task.read_only { Scope::read_only() } else { Scope::new(&task.scope, &job.request.protect)? };
+        let opening = Opening { head, files, scope, read_only: task.read_only };
+        self.workspace =
+            Some(Workspace::open(self.runner.clone(), self.shell.clone(), self.ast.clone(), opening).await?);
+        job.store().write(Step::task(&self.record).event(&EventKind::Started { base: self.base() })).await
+    }
+
+    /// Notes that `commit` holds the work so far.
+    async fn keep(&mut self, commit: Oid) -> Result<()> {
+        let job = self.job().clone();
+        note_work(&job, &mut self.record, commit).await
+    }
+
+    /// The work has passed its own check. A plan lands it; a lone task lands itself.
+    async fn hand_in(mut self) -> Result<()> {
+        self.record.outcome.status = Status::Running;
+        self.record.progress.handed_in = true;
+        if let Some(workspace) = &mut self.workspace {
+            workspace.release().await?;
+        }
+        if self.assignment.is_in_plan() {
+            return self.job().store().write(Step::task(&self.record).event(&EventKind::HandedIn)).await;
+        }
+        self.job().store().write(Step::task(&self.record)).await?;
+        let landed = self.land().await;
+        let job = self.job().clone();
+        finish(&job, &mut self.record, landed.err()).await
+    }
+
+    async fn land(&mut self) -> Result<()> {
+        let job = self.job().clone();
+        let Some(commit) = self.record.outcome.commit.clone() else { return Ok(()) };
+        let (branch, tip) = (job.request.branch.clone(), commit.clone());
+        let made =
+            job.git.run("land", async move |repo| match repo.find_commit(&format!("refs/heads/{branch}")).await? {
+                Some(already) if already == tip => Ok(()),
+                _ => repo.move_branch(&branch, None, &tip).await,
+            });
+        made.await?;
+        self.record.outcome.branch = Some(job.request.branch.clone());
+        self.runner.record(EventKind::Landed { branch: job.request.branch.clone(), commit: commit.clone() }).await?;
+        if job.request.apply {
+            job.apply(self.record.progress.origin.clone().unwrap_or_else(|| self.base()), commit).await?;
+            self.record.outcome.applied = true;
+        }
+        Ok(())
+    }
+
+    async fn fail(mut self, failure: Failure) -> Result<()> {
+        if let Err(unsaved) = self.save_unfinished().await {
+            self.record.outcome.warn(format!("the latest changes could not be saved: {unsaved}"));
+            if let Some(commit) = self.job().git.repo.find_commit(&task_ref(&self.assignment.id)).await.ok().flatten() {
+                let _ = self.keep(commit).await;
+            }
+        }
+        let job = self.job().clone();
+        finish(&job, &mut self.record, Some(failure)).await
+    }
+
+    async fn save_unfinished(&mut self) -> Result<()> {
+        let Some(workspace) = &mut self.workspace else { return Ok(()) };
+        let saved = if workspace.stop().await? { Some(workspace.save(UNFINISHED).await?) } else { None };
+        workspace.release().await?;
+        match saved {
+            Some(commit) => self.keep(commit).await,
+            None => Ok(()),
+        }
+    }
+}
+
+/// The task's last saved commit, after rescuing whatever a dead worker left in a worktree.
+async fn saved_work(job: &JobContext, id: &Id) -> Result<Option<Oid>> {
+    spans::within(spans::git("recover"), crate::worktree::recover(&job.git.repo, id)).await?;
+    job.git.repo.find_commit(&task_ref(id)).await
+}
+
+async fn note_work(job: &JobContext, record: &mut TaskRecord, commit: Oid) -> Result<()> {
+    let outcome = &mut record.outcome;
+    outcome.files_changed = match &outcome.base {
+        Some(base) if *base != commit => job.git.repo.changed_paths(base, &commit).await?,
+        _ => Vec::new(),
+    };
+    outcome.commit = (!outcome.files_changed.is_empty()).then_some(commit);
+    Ok(())
+}
+
+/// Records the end of a task.
+pub async fn finish(job: &JobContext, record: &mut TaskRecord, failure: Option<Failure>) -> Result<()> {
+    match failure {
+        Some(failure) => record.outcome.fail(failure),
+        None => (record.outcome.status, record.outcome.error) = (Status::Completed, None),
+    }
+    let finished = EventKind::Finished { status: record.outcome.status, error: record.outcome.error.clone() };
+    job.store().write(Step::task(record).event(&finished)).await
+}
+
+/// Ends a task whose worker can't, and keeps its work.
+pub async fn abandon(job: &JobContext, id: &Id, failure: Failure) -> Result<()> {
+    let mut record = job.store().task(id).await?;
+    if record.outcome.status.is_finished() {
+        return Ok(());
+    }
+    if record.progress.head.is_some()
+        && let Ok(Some(commit)) = saved_work(job, id).await
+    {
+        note_work(job, &mut record, commit).await?;
+    }
+    finish(job, &mut record, Some(failure)).await
+}

@@ -1,0 +1,191 @@
+//! Starts a `prompt` task: finds its conversation, its base, and what the model must be told first.
+
+use super::agent::Agent;
+use super::conversation::Conversation;
+use super::{Worker, messages};
+use crate::actors::JobContext;
+use crate::engine::Model;
+use crate::model::{Code, EventKind, Failure, Oid, Outcome, Result, digest_of};
+use crate::protocols::chat::estimate_tokens;
+use crate::protocols::text::decode_document;
+use crate::store::{Session, TaskRecord};
+
+/// What a task inherits from its session.
+struct Inheritance {
+    conversation: Conversation,
+    /// What a fresh stage is told of the ones before it.
+    handoff: Option<String>,
+    previous: Option<TaskRecord>,
+}
+
+impl<'a> Agent<'a> {
+    pub async fn start(worker: &'a mut Worker, prompt: &'a str) -> Result<Self> {
+        let job = worker.job().clone();
+        let model = job.model.clone().ok_or_else(|| Failure::new(Code::UnknownModel, "the job has no model"))?;
+        let name = family(worker.record.outcome.session_id.as_deref().unwrap_or_default()).to_owned();
+        if worker.record.task.session.is_some() {
+            worker.session_turn = Some(worker.queue_for(job.store().lock(&conversation_id(&job, &name))).await?);
+        }
+        let Inheritance { conversation, handoff, previous } = worker.inherit(&name, &model).await?;
+        if job.config().project.setup.is_some() {
+            // No model call is paid for if the project can't be set up.
+            worker.runner.layer_for(&job.request.base).await?;
+        }
+        let (instructions, warning) = instructions(&job, &model).await?.clone();
+        worker
+            .record
+            .outcome
+            .warnings
+            .extend(warning.filter(|warning| !worker.record.outcome.warnings.contains(warning)));
+
+        let seat = job.services.engine.seat();
+        let unsent = if conversation.messages.is_empty() { instructions.len() + prompt.len() } else { 0 };
+        let lease = worker.queue_for(seat.lease(conversation.tokens() + estimate_tokens(unsent))).await?;
+        let is_new = worker.record.progress.conversation.is_none();
+        let base = worker.choose_base(previous.as_ref()).await?;
+        worker.begin(base).await?;
+
+        let mut agent = Self {
+            worker,
+            prompt,
+            model,
+            conversation,
+            seat: Some(seat),
+            lease: Some(lease),
+            history: Default::default(),
+            strikes: 0,
+        };
+        let mut events = Vec::from_iter(
+            agent.conversation.messages.is_empty().then_some(EventKind::Instructions { text: instructions }),
+        );
+        let mut words = Vec::from_iter(handoff);
+        if is_new || agent.worker.record.progress.conversation.as_ref() != Some(&agent.conversation.id) {
+            words.extend(agent.changes_since(previous.as_ref().map(|previous| &previous.outcome)).await);
+            words.push(agent.task_message()?);
+        }
+        words.extend(agent.worker.record.progress.news.take());
+        // Calls that were only waiting can still run, unless the one before them ended unseen or there is news.
+        if agent.conversation.is_mid_call || !words.is_empty() {
+            events.extend(agent.conversation.unanswered.iter().enumerate().map(|(nth, call)| {
+                let text = if nth == 0 && agent.conversation.is_mid_call {
+                    messages::CALL_INTERRUPTED
+                } else {
+                    messages::CALL_NOT_RUN
+                };
+                EventKind::ToolFinished { call_id: call.id.clone(), ok: false, text: text.to_owned() }
+            }));
+        }
+        events.extend((!words.is_empty()).then(|| EventKind::Prompt { text: words.join("\n\n") }));
+        agent.worker.record.progress.conversation = Some(agent.conversation.id.clone());
+        agent.record(events).await?;
+        Ok(agent)
+    }
+
+    pub fn task_message(&mut self) -> Result<String> {
+        let (job, task) = (self.worker.job().clone(), self.worker.record.task.clone());
+        let workspace = self.worker.workspace()?;
+        Ok(messages::task(self.prompt, &task, &job, &workspace.scope, &workspace.root))
+    }
+
+    /// How the files differ from those that the session last saw.
+    async fn changes_since(&self, previous: Option<&Outcome>) -> Option<String> {
+        let last_seen = previous.and_then(|previous| previous.commit.as_ref().or(previous.base.as_ref()))?;
+        let changed = self.worker.job().git.repo.changed_paths(last_seen, &self.worker.base()).await.ok()?;
+        (!changed.is_empty()).then(|| messages::changed_meanwhile(&changed))
+    }
+}
+
+impl Worker {
+    /// Joins the session, and rolls it to a fresh stage if it is due.
+    async fn inherit(&mut self, name: &str, model: &Model) -> Result<Inheritance> {
+        let (job, id) = (self.job().clone(), self.assignment.id.clone());
+        let (store, repo) = (job.store(), &job.git.repo.root);
+        let load = async |current: &str| {
+            let id = conversation_id(&job, current);
+            Ok(Conversation::new(
+                id.clone(),
+                job.services.tools.definitions.get().len(),
+                store.conversation(&id).await?,
+            ))
+        };
+        let fresh = || Session { current: name.to_owned(), stage: 1, tasks: Vec::new(), handoff: None };
+        let mut session = store.session(repo, name).await?.unwrap_or_else(fresh);
+        let mut earlier = Vec::new();
+        for task in session.tasks.iter().filter(|task| **task != id) {
+            earlier.extend(store.task(task).await.ok());
+        }
+        let mut conversation = load(&session.current).await?;
+        if !session.tasks.contains(&id) {
+            if !earlier.is_empty()
+                && (earlier.len() >= job.config().session.roll_after
+                    || conversation.tokens() * 2 > model.context_tokens)
+            {
+                let stage = session.stage + 1;
+                let handoff = messages::handoff(session.handoff.as_deref(), &earlier);
+                session = Session {
+                    current: format!("{name}_stage{stage}"),
+                    stage,
+                    tasks: Vec::new(),
+                    handoff: Some(handoff),
+                };
+                conversation = load(&session.current).await?;
+                self.runner.note(format!("the session rolled to {}", session.current)).await?;
+            }
+            session.tasks.push(id);
+            store.save_session(repo, name, &session).await?;
+        } else if session.tasks.last() != Some(&id) && self.record.progress.conversation.is_some() {
+            // Later tasks have spoken since, so the model is given this one again.
+            self.record.progress.conversation = Some(String::new());
+        }
+        self.record.outcome.session_id = Some(session.current);
+        Ok(Inheritance {
+            handoff: session.handoff.filter(|_| conversation.messages.is_empty()),
+            conversation,
+            previous: earlier.pop(),
+        })
+    }
+
+    /// A lone task goes on from its session's work, unless that is in the user's files by now.
+    async fn choose_base(&mut self, previous: Option<&TaskRecord>) -> Result<Oid> {
+        let continues =
+            !self.assignment.is_in_plan() && !self.job().request.has_fixed_base && self.record.progress.head.is_none();
+        let Some(TaskRecord { outcome, progress, .. }) = previous.filter(|_| continues) else {
+            return Ok(self.assignment.start.borrow().clone());
+        };
+        let last = outcome.commit.as_ref().or(outcome.base.as_ref());
+        let (base, origin) = match last.zip(progress.origin.as_ref()) {
+            Some((last, origin)) if last != origin && !outcome.applied => (last.clone(), origin.clone()),
+            // Taken now, since that work may have been applied while this task waited.
+            _ => {
+                self.job()
+                    .git
+                    .run("snapshot", async |repo| repo.base(None).await.map(|base| (base.commit.clone(), base.commit)))
+                    .await?
+            }
+        };
+        self.record.progress.origin = Some(origin);
+        Ok(base)
+    }
+}
+
+/// The name that all stages of a session share.
+pub fn family(session: &str) -> &str {
+    match session.rsplit_once("_stage") {
+        Some((name, stage)) if !name.is_empty() && stage.parse::<u32>().is_ok_and(|stage| stage > 1) => name,
+        _ => session,
+    }
+}
+
+fn conversation_id(job: &JobContext, session: &str) -> String {
+    digest_of(format!("{}\0{session}", job.git.repo.root.display()).as_bytes())
+}
+
+/// The system message of all the job's workers, and a warning if AGENTS.md doesn't fit in it.
+async fn instructions<'a>(job: &'a JobContext, model: &Model) -> Result<&'a (String, Option<String>)> {
+    let read = async || {
+        let notes = job.git.repo.read_file(&job.request.base, "AGENTS.md").await?;
+        let limit = usize::try_from(model.context_tokens / 2).unwrap_or(usize::MAX).min(32 << 10);
+        Ok(messages::instructions(notes.and_then(|bytes| decode_document(&bytes)).as_deref(), limit))
+    };
+    job.instructions.get_or_try_init(read).await
+}

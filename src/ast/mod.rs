@@ -1,0 +1,25 @@
+//! Syntax trees, through ast-grep: structural search and rewrite, parse errors, and outlines.
+//! It works on text, and knows nothing of the disk.
+
+mod outline;
+mod query;
+mod syntax;
+
+pub use outline::outline;
+pub use query::{AstMatch, Compiled, Query};
+pub use syntax::{Gate, gate};
+
+use ast_grep_core::AstGrep;
+use ast_grep_core::tree_sitter::StrDoc;
+use ast_grep_language::SupportLang;
+
+type Tree = AstGrep<StrDoc<SupportLang>>;
+type Node<'a> = ast_grep_core::Node<'a, StrDoc<SupportLang>>;
+
+fn language_of(path: &str) -> Option<SupportLang> {
+    ast_grep_core::Language::from_path(path)
+}
+
+fn parse(text: &str, language: SupportLang) -> Option<Tree> {
+    Tree::try_new(text, language).ok()
+}

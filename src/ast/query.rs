@@ -1,0 +1,309 @@
+//! Patterns and YAML rules, checked before they meet any file.
+
+use std::ops::Range;
+use std::sync::OnceLock;
+
+use ast_grep_config::{GlobalRules, RuleCollection, RuleConfig};
+use ast_grep_core::matcher::PatternNode;
+use ast_grep_core::replacer::{Replacer, TemplateFix};
+use ast_grep_core::tree_sitter::StrDoc;
+use ast_grep_core::{Matcher, Pattern};
+use ast_grep_language::SupportLang;
+use serde::{Deserialize, Serialize};
+
+use super::{Node, language_of, parse};
+use crate::model::{Code, Failure, Result, Rewrite};
+use crate::protocols::text::clip;
+
+const MAX_PATTERN_BYTES: usize = 16 << 10;
+
+/// What a structural search looks for.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub enum Query {
+    /// An ast-grep pattern.
+    Pattern {
+        /// Code in which `$NAME` stands for a node and `$$$NAME` for a list.
+        pattern: String,
+        /// The language. Without it, each file's extension decides.
+        lang: Option<String>,
+    },
+    /// ast-grep rules in YAML.
+    Rules(String),
+}
+
+/// A place where a [`Query`] matched.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct AstMatch {
+    /// The file, from the directory that was searched.
+    pub path: String,
+    /// The first line, from 1.
+    pub line: usize,
+    /// The first byte in that line, from 1.
+    pub column: usize,
+    /// The last line.
+    pub end_line: usize,
+    /// The matched code, cut at 2,000 bytes.
+    pub text: String,
+}
+
+/// A query that is ready for files.
+pub struct Compiled(Kind);
+
+enum Kind {
+    Pattern {
+        source: String,
+        to: Option<String>,
+        only: Option<SupportLang>,
+        /// The pattern as each language reads it, made when the first such file is met.
+        readings: Vec<(SupportLang, OnceLock<Result<Reading>>)>,
+    },
+    Rules(RuleCollection<SupportLang>),
+}
+
+struct Reading {
+    pattern: Pattern,
+    fix: Option<TemplateFix>,
+    /// A file without this text can't match, and needn't be parsed.
+    literal: String,
+}
+
+impl Compiled {
+    pub fn search(query: &Query) -> Result<Self> {
+        match query {
+            Query::Pattern { pattern, lang } => Self::pattern(pattern, None, lang.as_deref()),
+            Query::Rules(yaml) => Self::rules(parse_rules(yaml)?),
+        }
+    }
+
+    pub fn rewrite(rewrite: &Rewrite) -> Result<Self> {
+        match rewrite {
+            Rewrite::Pattern { pattern, to, lang } => Self::pattern(pattern, Some(to), lang.as_deref()),
+            Rewrite::Rules(yaml) => {
+                let rules = parse_rules(yaml)?;
+                match rules.iter().find(|rule| rule.fixer.is_empty()) {
+                    Some(rule) => Err(invalid(format!("the rule `{}` has no `fix`", rule.id))
+                        .hint("Add `fix:` with the replacement.")),
+                    None => Self::rules(rules),
+                }
+            }
+        }
+    }
+
+    fn rules(rules: Vec<RuleConfig<SupportLang>>) -> Result<Self> {
+        Ok(Self(Kind::Rules(RuleCollection::try_new(rules).map_err(|error| invalid(error.to_string()))?)))
+    }
+
+    fn pattern(source: &str, to: Option<&String>, lang: Option<&str>) -> Result<Self> {
+        if source.len() > MAX_PATTERN_BYTES {
+            return Err(Failure::new(Code::TooLarge, "the pattern is over the limit of 16 KiB"));
+        }
+        let only = lang.map(language_named).transpose()?;
+        let readings = SupportLang::all_langs().iter().map(|language| (*language, OnceLock::new())).collect();
+        let compiled = Self(Kind::Pattern { source: source.to_owned(), to: to.cloned(), only, readings });
+        // A pattern that no language can read is wrong whatever the files are.
+        let likely = [SupportLang::Rust, SupportLang::Python, SupportLang::TypeScript];
+        let languages = only.map_or_else(|| [&likely, SupportLang::all_langs()].concat(), |language| vec![language]);
+        if !languages.iter().any(|language| matches!(compiled.reading(*language), Some(Ok(_)))) {
+            compiled.require_a_reading()?;
+        }
+        Ok(compiled)
+    }
+
+    /// Forgets the languages that were tried, so that only those of real files count from here on.
+    pub fn for_files(mut self) -> Self {
+        if let Kind::Pattern { readings, .. } = &mut self.0 {
+            readings.iter_mut().for_each(|(_, reading)| drop(reading.take()));
+        }
+        self
+    }
+
+    /// Fails if the pattern made sense in none of the languages that it met.
+    pub fn require_a_reading(&self) -> Result<()> {
+        let Kind::Pattern { readings, .. } = &self.0 else { return Ok(()) };
+        let tried: Vec<_> =
+            readings.iter().filter_map(|(language, reading)| Some((*language, reading.get()?))).collect();
+        // Data and prose formats read almost anything as a string, which says nothing about the pattern.
+        let is_code = |language| {
+            !matches!(language, SupportLang::Markdown | SupportLang::Yaml | SupportLang::Html | SupportLang::Json)
+        };
+        let any_code = tried.iter().any(|(language, _)| is_code(*language));
+        let telling = tried.iter().filter(|(language, _)| is_code(*language) || !any_code);
+        let failures: Option<Vec<_>> = telling.map(|(_, reading)| reading.as_ref().err()).collect();
+        let most_specific =
+            failures.into_iter().flatten().min_by_key(|failure| !failure.message.starts_with("the rewrite"));
+        most_specific.cloned().map_or(Ok(()), Err)
+    }
+
+    /// Whether a file of this name could match. A file that the caller named is read in the given language.
+    pub fn wants(&self, path: &str, named: bool) -> Option<SupportLang> {
+        let own = language_of(path);
+        match &self.0 {
+            Kind::Pattern { only: Some(only), .. } => (named || own == Some(*only)).then_some(*only),
+            Kind::Pattern { .. } => own.filter(|language| matches!(self.reading(*language), Some(Ok(_)))),
+            Kind::Rules(_) => own.filter(|own| !self.rules_for(path, *own).is_empty()),
+        }
+    }
+
+    pub fn lacks_language(&self, path: &str) -> bool {
+        matches!(self.0, Kind::Pattern { only: None, .. }) && language_of(path).is_none()
+    }
+
+    pub fn find(&self, path: &str, text: &str, language: SupportLang) -> Vec<AstMatch> {
+        let Some(tree) = self.parse_if_promising(text, language) else { return Vec::new() };
+        let describe = |node: &Node<'_>| AstMatch {
+            path: path.to_owned(),
+            line: node.start_pos().line() + 1,
+            column: node.start_pos().byte_point().1 + 1,
+            end_line: node.end_pos().line() + 1,
+            text: clip(&text[node.range()], 2000).into_owned(),
+        };
+        let root = tree.root();
+        let mut matches = Vec::new();
+        if let Some(Ok(reading)) = self.reading(language) {
+            matches.extend(root.find_all(&reading.pattern).map(|found| describe(&found)));
+        }
+        for rule in self.rules_for(path, language) {
+            matches.extend(root.find_all(&rule.matcher).map(|found| describe(&found)));
+        }
+        matches.sort_by_key(|found| (found.line, found.column));
+        matches
+    }
+
+    /// The replacements, sorted and apart, and how many matches lay inside others and were left.
+    pub fn edits(&self, path: &str, text: &str, language: SupportLang) -> (Vec<(Range<usize>, String)>, usize) {
+        let Some(tree) = self.parse_if_promising(text, language) else { return (Vec::new(), 0) };
+        let (mut edits, mut matches) = (Vec::new(), 0);
+        if let Some(Ok(Reading { pattern, fix: Some(fix), .. })) = self.reading(language) {
+            matches += collect_edits(&tree.root(), pattern, fix, &mut edits);
+        }
+        for rule in self.rules_for(path, language) {
+            matches += rule.fixer.first().map_or(0, |fix| collect_edits(&tree.root(), &rule.matcher, fix, &mut edits));
+        }
+        edits.sort_by_key(|(range, _)| (range.start, std::cmp::Reverse(range.end)));
+        edits.dedup_by(|(later, _), (earlier, _)| later.start < earlier.end);
+        let nested = matches - edits.len();
+        (edits, nested)
+    }
+
+    fn parse_if_promising(&self, text: &str, language: SupportLang) -> Option<super::Tree> {
+        let literal =
+            self.reading(language).and_then(|reading| reading.as_ref().ok()).map_or("", |reading| &reading.literal);
+        memchr::memmem::find(text.as_bytes(), literal.as_bytes()).and_then(|_| parse(text, language))
+    }
+
+    fn reading(&self, language: SupportLang) -> Option<&Result<Reading>> {
+        let Kind::Pattern { source, to, readings, .. } = &self.0 else { return None };
+        let (_, reading) = readings.iter().find(|(known, _)| *known == language)?;
+        Some(reading.get_or_init(|| Reading::new(source, to.as_deref(), language)))
+    }
+
+    fn rules_for(&self, path: &str, language: SupportLang) -> Vec<&RuleConfig<SupportLang>> {
+        let Kind::Rules(rules) = &self.0 else { return Vec::new() };
+        rules.get_rule_from_lang(path.as_ref(), language)
+    }
+}
+
+/// Adds an edit for each outermost match, and returns the number of all matches.
+fn collect_edits(
+    root: &Node<'_>,
+    matcher: &impl Matcher,
+    fix: &impl Replacer<StrDoc<SupportLang>>,
+    edits: &mut Vec<(Range<usize>, String)>,
+) -> usize {
+    let (mut matches, mut done) = (0, 0);
+    for found in root.find_all(matcher) {
+        matches += 1;
+        if found.range().start >= done {
+            let edit = found.make_edit(matcher, fix);
+            done = edit.position + edit.deleted_length;
+            edits.push((edit.position..done, String::from_utf8_lossy(&edit.inserted_text).into_owned()));
+        }
+    }
+    matches
+}
+
+impl Reading {
+    fn new(source: &str, to: Option<&str>, language: SupportLang) -> Result<Self> {
+        let unreadable =
+            |why: &str| invalid(format!("the pattern `{}` is not valid {language}: {why}", clip(source, 200)));
+        let pattern = Pattern::try_new(source, language).map_err(|error| {
+            let text = error.to_string();
+            unreadable(text.split(". ").next().unwrap_or(&text))
+        })?;
+        // Errors deeper down are let through, since `$$$` in a list of fields or arms is one.
+        if pattern.has_error() || !brackets_balance(&pattern.node) {
+            return Err(unreadable("it doesn't parse as one piece of code"));
+        }
+        let fix = to.map(|to| TemplateFix::with_transform(to, &language, &[]));
+        let defined = pattern.defined_vars();
+        if let Some(undefined) =
+            fix.iter().flat_map(TemplateFix::used_vars).filter(|name| !defined.contains(name)).min()
+        {
+            return Err(invalid(format!("the rewrite uses ${undefined}, which the pattern doesn't define"))
+                .hint("Use only metavariables that the pattern has, with the same number of `$`."));
+        }
+        if let Some(name) = to
+            .and_then(|to| defined.iter().find(|name| is_list(source, name) != is_list(to, name) && mentions(to, name)))
+        {
+            return Err(invalid(format!("the rewrite and the pattern disagree on whether {name} is a list"))
+                .hint(format!("Write it as ${name} in both, or as $$${name} in both.")));
+        }
+        Ok(Self { literal: pattern.fixed_string().into_owned(), pattern, fix })
+    }
+}
+
+/// What comes before each use of the metavariable `name`, less one `$`.
+fn uses<'a>(text: &'a str, name: &'a str) -> impl Iterator<Item = &'a str> {
+    let goes_on = |rest: &str| rest.starts_with(|c: char| c.is_ascii_uppercase() || c.is_ascii_digit() || c == '_');
+    text.match_indices(name)
+        .filter(move |(at, _)| !goes_on(&text[at + name.len()..]))
+        .filter_map(|(at, _)| text[..at].strip_suffix('$'))
+}
+
+fn mentions(text: &str, name: &str) -> bool {
+    uses(text, name).next().is_some()
+}
+
+fn is_list(text: &str, name: &str) -> bool {
+    uses(text, name).any(|before| before.ends_with("$$"))
+}
+
+/// The parser supplies a missing bracket without a word, and the pattern then matches too much.
+fn brackets_balance(node: &PatternNode) -> bool {
+    let (mut depth, mut pending) = (0, vec![node]);
+    while let Some(node) = pending.pop() {
+        match node {
+            PatternNode::Internal { children, .. } => pending.extend(children),
+            PatternNode::Terminal { text, is_named: false, .. } => {
+                depth +=
+                    text.matches(['(', '[', '{']).count() as isize - text.matches([')', ']', '}']).count() as isize;
+            }
+            PatternNode::Terminal { .. } | PatternNode::MetaVar { .. } => {}
+        }
+    }
+    depth <= 0
+}
+
+fn parse_rules(yaml: &str) -> Result<Vec<RuleConfig<SupportLang>>> {
+    let hint = "A rule needs `id`, `language` and `rule`, as in ast-grep's documentation.";
+    let rules = ast_grep_config::from_yaml_string(yaml, &GlobalRules::default()).map_err(|error| {
+        let causes = std::iter::successors(Some(&error as &dyn std::error::Error), |error| error.source());
+        invalid(causes.map(|cause| cause.to_string().trim_end_matches('.').to_owned()).collect::<Vec<_>>().join(": "))
+            .hint(hint)
+    })?;
+    if rules.is_empty() { Err(invalid("the YAML holds no rule".into()).hint(hint)) } else { Ok(rules) }
+}
+
+fn language_named(name: &str) -> Result<SupportLang> {
+    name.parse().map_err(|_| {
+        let known: Vec<_> =
+            SupportLang::all_langs().iter().map(|language| language.to_string().to_lowercase()).collect();
+        invalid(format!("unknown language `{name}`")).hint(format!("The languages are: {}.", known.join(", ")))
+    })
+}
+
+fn invalid(message: String) -> Failure {
+    Failure::new(Code::InvalidPattern, message)
+}

@@ -1,0 +1,119 @@
+//! The command line's grammar. The comments here are its help text.
+
+use std::path::PathBuf;
+
+use clap::{Args, Parser, Subcommand};
+
+/// Runs coding agents in parallel on a local model, and lands only work that passes your tests.
+#[derive(Parser)]
+#[command(version, after_help = "To see it work without a model, run `brant demo`.")]
+pub struct Cli {
+    /// Act as if started in DIR
+    #[arg(
+        short = 'C',
+        global = true,
+        value_name = "DIR",
+        default_value = ".",
+        hide_default_value = true,
+        display_order = 100
+    )]
+    pub dir: PathBuf,
+    /// Print exactly one JSON document on stdout
+    #[arg(long, global = true, display_order = 100)]
+    pub json: bool,
+    #[command(subcommand)]
+    pub command: Command,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Run the whole pipeline on a bundled sample project
+    Demo {
+        /// Use this model server in place of the bundled script
+        #[arg(long, value_name = "URL")]
+        engine: Option<String>,
+    },
+    /// Run one task
+    #[command(
+        after_help = "Example:\n  brant run \"Make parse_date reject month 13\" --check \"cargo test\" --scope 'src/date/**'"
+    )]
+    Run(Run),
+    /// Run a plan of tasks, and land their work on one branch
+    #[command(after_help = "Examples:\n  brant plan refactor.toml --dry-run\n  brant plan refactor.toml")]
+    Plan {
+        /// The plan, in TOML; - reads it from stdin
+        file: PathBuf,
+        /// Check the plan and show its tasks, without running anything
+        #[arg(long)]
+        dry_run: bool,
+        #[command(flatten)]
+        landing: Landing,
+    },
+    /// List this repository's tasks and plans
+    List {
+        /// List those of every repository
+        #[arg(long)]
+        all: bool,
+    },
+    /// Show how a task or plan stands
+    Show(Work),
+    /// Print every step of a task or plan
+    Logs {
+        #[command(flatten)]
+        work: Work,
+        /// Go on printing until the work has ended
+        #[arg(short, long)]
+        follow: bool,
+    },
+    /// Print what a task or plan changed
+    Diff(Work),
+    /// Put finished work into your working files, uncommitted
+    Land {
+        #[command(flatten)]
+        work: Work,
+        /// Take work that did not complete
+        #[arg(long)]
+        force: bool,
+    },
+    /// Print the settings in force
+    Config,
+}
+
+#[derive(Args)]
+pub struct Work {
+    /// The id of a task or plan, or its first characters
+    pub id: String,
+}
+
+#[derive(Args)]
+pub struct Run {
+    /// What to do; - reads it from stdin
+    pub prompt: String,
+    /// The command that must pass before the work lands [default: project.check]
+    #[arg(long, value_name = "CMD")]
+    pub check: Option<String>,
+    /// Continue this conversation, or begin it
+    #[arg(long, value_name = "ID")]
+    pub session: Option<String>,
+    /// Allow changes only to paths that match; may be repeated
+    #[arg(long, value_name = "GLOB")]
+    pub scope: Vec<String>,
+    /// Allow no changes
+    #[arg(long, conflicts_with = "scope")]
+    pub read_only: bool,
+    /// The reasoning effort, such as low, medium or xhigh
+    #[arg(long, value_name = "E")]
+    pub effort: Option<String>,
+    #[command(flatten)]
+    pub landing: Landing,
+}
+
+#[derive(Args, Default)]
+pub struct Landing {
+    /// Start from this revision, and leave uncommitted files out
+    #[arg(long, value_name = "REV")]
+    pub base: Option<String>,
+    /// Also put the result into your working files, uncommitted
+    #[arg(long)]
+    pub apply: bool,
+}

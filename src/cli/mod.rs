@@ -1,0 +1,120 @@
+//! The command line: it parses arguments, calls the library, and prints.
+
+mod args;
+mod control;
+mod demo;
+mod inspect;
+mod output;
+mod progress;
+mod report;
+mod work;
+
+use std::io::Read;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use brant::{Code, Config, Failure, Orchestrator, Result, Telemetry};
+use clap::Parser;
+
+use self::args::{Cli, Command};
+use self::output::Output;
+
+/// Above the largest input that any command takes, so that the command can refuse it by name.
+const MAX_INPUT_BYTES: u64 = (64 << 20) + 1;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Exit {
+    Success = 0,
+    Unsuccessful = 1,
+    BadInput = 2,
+    Interrupted = 130,
+}
+
+/// What every command is given.
+pub struct Context {
+    dir: PathBuf,
+    out: Output,
+}
+
+pub fn main() -> ExitCode {
+    let Cli { dir, json, command } = match Cli::try_parse() {
+        Ok(cli) => cli,
+        Err(error) if error.use_stderr() && std::env::args_os().any(|word| word == "--json") => {
+            let message = error.render().to_string();
+            let message = message.split("\n\n").next().unwrap_or_default().trim_start_matches("error: ");
+            Output { json: true }.failure(&Failure::new(Code::InvalidInput, message).hint("See `brant --help`."));
+            return ExitCode::from(Exit::BadInput as u8);
+        }
+        Err(error) => error.exit(),
+    };
+    let context = Context { dir, out: Output { json } };
+    let exit = run(&context, command).unwrap_or_else(|failure| {
+        context.out.failure(&failure);
+        // An engine that isn't there at the start is a matter of configuration.
+        if failure.code.is_bad_input() || failure.code == Code::EngineUnreachable {
+            Exit::BadInput
+        } else {
+            Exit::Unsuccessful
+        }
+    });
+    ExitCode::from(exit as u8)
+}
+
+fn run(context: &Context, command: Command) -> Result<Exit> {
+    if !context.dir.is_dir() {
+        return Err(Failure::new(Code::NotFound, format!("{} is not a folder", context.dir.display()))
+            .hint("Give -C a folder that exists."));
+    }
+    let telemetry =
+        Telemetry::from_env().inspect_err(|failure| output::warn(&format!("no spans will be sent: {failure}"))).ok();
+    if let Some(telemetry) = &telemetry {
+        let _ = tracing::dispatcher::set_global_default(telemetry.dispatch());
+    }
+    let runtime = tokio::runtime::Runtime::new()
+        .map_err(|error| Failure::new(Code::Io, format!("no threads can be started: {error}")))?;
+    let exit = runtime.block_on(async {
+        match command {
+            Command::Demo { engine } => demo::run(context, engine).await,
+            Command::Run(arguments) => work::run(context, arguments).await,
+            Command::Plan { file, dry_run, landing } => work::plan(context, &file, dry_run, landing).await,
+            Command::List { all } => inspect::list(context, all).await,
+            Command::Show(work) => inspect::show(context, &work.id).await,
+            Command::Logs { work, follow } => inspect::logs(context, &work.id, follow).await,
+            Command::Diff(work) => inspect::diff(context, &work.id).await,
+            Command::Land { work, force } => control::land(context, &work.id, force).await,
+            Command::Config => inspect::config(context),
+        }
+    });
+    // The last spans end when the tasks that hold them are dropped.
+    runtime.shutdown_timeout(std::time::Duration::from_secs(1));
+    telemetry.into_iter().for_each(Telemetry::shutdown);
+    exit
+}
+
+impl Context {
+    fn config(&self) -> Result<Config> {
+        Config::load(&self.dir)
+    }
+
+    async fn orchestrator(&self) -> Result<Orchestrator> {
+        Orchestrator::start(self.config()?).await
+    }
+
+    /// A file that the user named, from where `-C` says that they are. `-` is stdin.
+    fn read(&self, file: &Path) -> Result<Vec<u8>> {
+        let mut bytes = Vec::new();
+        let read = match file == Path::new("-") {
+            true => std::io::stdin().take(MAX_INPUT_BYTES).read_to_end(&mut bytes),
+            false => std::fs::File::open(self.dir.join(file))
+                .and_then(|file| file.take(MAX_INPUT_BYTES).read_to_end(&mut bytes)),
+        };
+        read.map(|_| bytes)
+            .map_err(|error| Failure::new(Code::NotFound, format!("{} can't be read: {error}", file.display())))
+    }
+
+    fn read_text(&self, file: &Path) -> Result<String> {
+        let not_text =
+            || Failure::new(Code::InvalidInput, format!("{} is not text", file.display())).hint("Save it as UTF-8.");
+        brant::decode_document(&self.read(file)?).ok_or_else(not_text)
+    }
+}

@@ -1,0 +1,133 @@
+//! Progress on stderr: a live line for each running task on a terminal, and plain lines elsewhere.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use brant::{Event, EventKind, Id, Status, Work};
+use console::style;
+use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
+
+use super::output::{self, count, first_line, tokens};
+
+const NAME_WIDTH: usize = 32;
+
+pub struct Progress {
+    /// Absent without a terminal.
+    live: Option<Live>,
+    name_width: usize,
+    tokens: HashMap<Id, u64>,
+}
+
+struct Live {
+    all: MultiProgress,
+    lines: HashMap<Id, ProgressBar>,
+    footer: ProgressBar,
+}
+
+impl Progress {
+    pub fn new(work: &Work) -> Self {
+        let (tasks, sandbox) = match work {
+            Work::Plan(plan) => (&plan.tasks[..], plan.sandbox),
+            Work::Task(task) => (std::slice::from_ref(&**task), task.sandbox),
+            _ => unreachable!("work is a task or a plan"),
+        };
+        output::say(&format!("{}: {}, sandbox: {sandbox}", work.id(), count(tasks.len(), "task")));
+        let name_width =
+            tasks.iter().map(|task| console::measure_text_width(&task.name)).max().unwrap_or(0).clamp(4, NAME_WIDTH);
+        let all = MultiProgress::new();
+        let live = (!all.is_hidden()).then(|| {
+            let done = tasks.iter().filter(|task| task.status == Status::Completed).count();
+            let footer = ProgressBar::new(tasks.len() as u64)
+                .with_position(done as u64)
+                .with_style(template("  {pos} of {len} tasks ended, {elapsed}"));
+            let footer = all.add(footer);
+            footer.enable_steady_tick(Duration::from_millis(250));
+            Live { all, lines: HashMap::new(), footer }
+        });
+        Self { live, name_width, tokens: HashMap::new() }
+    }
+
+    pub fn say(&self, text: &str) {
+        match &self.live {
+            Some(live) => drop(live.all.println(text)),
+            None => output::say(text),
+        }
+    }
+
+    pub fn show(&mut self, event: &Event) {
+        if let EventKind::Reply { usage, .. } = &event.kind {
+            *self.tokens.entry(event.id.clone()).or_default() += usage.total_tokens();
+        }
+        let name = console::pad_str(
+            &first_line(&event.name, self.name_width),
+            self.name_width,
+            console::Alignment::Left,
+            None,
+        )
+        .into_owned();
+        let used = self.tokens.get(&event.id).map(|used| format!("{} tokens", tokens(*used))).unwrap_or_default();
+        match &mut self.live {
+            Some(live) => live.show(event, &name, &used),
+            None => describe(&event.kind).iter().for_each(|what| output::say(&format!("{name}  {what}"))),
+        }
+    }
+}
+
+impl Live {
+    fn show(&mut self, event: &Event, name: &str, used: &str) {
+        let is_plan = event.id.starts_with("p-");
+        let line = self.lines.entry(event.id.clone()).or_insert_with(|| {
+            let line =
+                ProgressBar::new_spinner().with_style(template("{spinner:.cyan} {prefix}  {elapsed:>3}  {wide_msg}"));
+            self.all.insert_before(&self.footer, line)
+        });
+        line.set_prefix(format!("{name}  {used:>13}"));
+        let what = describe(&event.kind).unwrap_or_default();
+        match &event.kind {
+            EventKind::Finished { status, .. } => {
+                if !is_plan {
+                    let mark =
+                        if *status == Status::Completed { style("✓").green() } else { style("✗").red() }.for_stderr();
+                    let _ = self
+                        .all
+                        .println(format!("{mark} {name}  {used:>13}  {:>2}s  {what}", line.elapsed().as_secs()));
+                    self.footer.inc(1);
+                }
+                line.finish_and_clear();
+                self.lines.remove(&event.id).inspect(|line| self.all.remove(line));
+            }
+            EventKind::Note { .. } => drop(self.all.println(format!("  {name}  {what}"))),
+            EventKind::Prompt { .. } | EventKind::ToolFinished { .. } => line.set_message("thinking"),
+            EventKind::Reply { .. } | EventKind::Instructions { .. } => {}
+            _ => line.set_message(what),
+        }
+    }
+}
+
+impl Drop for Live {
+    fn drop(&mut self) {
+        self.lines.values().chain([&self.footer]).for_each(ProgressBar::finish_and_clear);
+    }
+}
+
+fn template(text: &str) -> ProgressStyle {
+    ProgressStyle::with_template(text).expect("a valid template")
+}
+
+/// An event on one line, unless it is only of interest in the full log.
+pub fn describe(event: &EventKind) -> Option<String> {
+    let text = match event {
+        EventKind::Started { base, .. } => format!("started from {}", base.short()),
+        EventKind::ToolStarted { tool, brief, .. } => format!("{tool} {brief}"),
+        EventKind::CheckStarted { command, .. } => format!("checking: {command}"),
+        EventKind::CheckFinished { check, .. } => format!("check {}", if check.passed { "passed" } else { "failed" }),
+        EventKind::Compacted { .. } => "compacted the conversation".to_owned(),
+        EventKind::HandedIn => "waiting to land".to_owned(),
+        EventKind::Landed { branch, commit, .. } => format!("landed on {branch} as {}", commit.short()),
+        EventKind::Note { text, .. } => text.clone(),
+        EventKind::Finished { status, error: Some(error), .. } => format!("{status}: {error}"),
+        EventKind::Finished { status, .. } => status.to_string(),
+        _ => return None,
+    };
+    Some(first_line(&text, 200))
+}

@@ -1,0 +1,180 @@
+//! Outcomes as people read them: what landed where, and what to do next.
+
+use brant::{CheckResult, Failure, Id, Listing, Outcome, PlanOutcome, Preview, Status, Usage, Work};
+
+use super::output::{count, first_line, indent, table, tokens};
+
+const FILES_SHOWN: usize = 12;
+
+pub fn work(work: &Work) -> String {
+    let sections = match work {
+        Work::Task(outcome) => task(outcome),
+        Work::Plan(outcome) => plan(outcome),
+        _ => Vec::new(),
+    };
+    sections.into_iter().filter(|section| !section.is_empty()).collect::<Vec<_>>().join("\n\n")
+}
+
+fn task(task: &Outcome) -> Vec<String> {
+    let mut facts = vec![format!("Task {} {}.", task.id, task.status)];
+    facts.extend(task.error.as_ref().map(failure));
+    let mut files = task.files_changed.iter().take(FILES_SHOWN).cloned().collect::<Vec<_>>().join(", ");
+    files.push_str(if task.files_changed.len() > FILES_SHOWN { ", …" } else { "" });
+    let changed = format!("{} changed: {files}", count(task.files_changed.len(), "file"));
+    facts.extend(match (&task.commit, &task.branch) {
+        (Some(commit), Some(branch)) => vec![format!("Landed on {branch} as {}, with {changed}", commit.short())],
+        (Some(_), None) => {
+            vec![format!("Nothing landed. The work is kept on refs/brant/tasks/{}, with {changed}", task.id)]
+        }
+        (None, _) => Vec::from_iter(
+            (task.status.is_finished() && task.status != Status::Interrupted).then(|| "Nothing changed.".to_owned()),
+        ),
+    });
+    facts.extend(check(task.check.as_ref(), task.branch.is_some()));
+    facts.extend(task.applied.then(|| "The work is in your files, uncommitted.".to_owned()));
+    facts.extend(usage(task.usage));
+    facts.extend(task.warnings.iter().map(|warning| format!("Warning: {warning}.")));
+
+    let mut next = Vec::from_iter(
+        task.branch.as_ref().filter(|_| !task.applied).map(|branch| take(&task.id, branch, &task.warnings)),
+    );
+    next.extend(task.commit.as_ref().map(|_| [format!("brant diff {}", task.id), "see the change".into()]));
+    if task.status != Status::Completed {
+        next.push([format!("brant logs {}", task.id), "see every step".into()]);
+    }
+    next.extend(
+        task.session_id
+            .iter()
+            .filter(|_| task.status.is_finished())
+            .map(|session| [format!("brant run --session {session} \"…\""), "follow up".into()]),
+    );
+    vec![task.summary.clone(), facts.join("\n"), next_steps(&next)]
+}
+
+fn plan(plan: &PlanOutcome) -> Vec<String> {
+    let row = |task: &Outcome| {
+        let detail = match (&task.error, &task.commit) {
+            (Some(error), _) => first_line(&error.message, 100),
+            (None, Some(_)) => count(task.files_changed.len(), "file"),
+            (None, None) => if task.status.is_finished() { "no changes" } else { "" }.to_owned(),
+        };
+        [task.status.to_string(), first_line(&task.name, 48), task.id.to_string(), detail]
+    };
+    let completed = plan.tasks.iter().filter(|task| task.status == Status::Completed).count();
+    let mut facts = vec![format!(
+        "Plan {} {}: {completed} of {} completed.",
+        plan.id,
+        plan.status,
+        count(plan.tasks.len(), "task")
+    )];
+    facts.extend(plan.error.as_ref().map(failure));
+    facts.push(match (&plan.branch, &plan.commit) {
+        (Some(branch), Some(commit)) => format!("Their work is on {branch}, at {}.", commit.short()),
+        _ => "Nothing has landed.".to_owned(),
+    });
+    facts.extend(check(plan.check.as_ref(), plan.commit.is_some()));
+    facts.extend(plan.applied.then(|| "The work is in your files, uncommitted.".to_owned()));
+    let mut total = Usage::default();
+    plan.tasks.iter().for_each(|task| total += task.usage);
+    facts.extend(usage(total));
+    facts.extend(plan.warnings.iter().map(|warning| format!("Warning: {warning}.")));
+    facts.extend(
+        plan.tasks
+            .iter()
+            .flat_map(|task| task.warnings.iter().map(|warning| format!("Warning from {}: {warning}.", task.name))),
+    );
+
+    let mut next = Vec::from_iter(
+        plan.branch.as_ref().filter(|_| !plan.applied).map(|branch| take(&plan.id, branch, &plan.warnings)),
+    );
+    next.extend(plan.commit.as_ref().map(|_| [format!("brant diff {}", plan.id), "see the change".into()]));
+    let failed = plan.tasks.iter().find(|task| {
+        task.status.is_finished() && !matches!(task.status, Status::Completed | Status::Skipped | Status::Cancelled)
+    });
+    next.extend(failed.map(|task| {
+        [format!("brant show {}", task.id), format!("see why {} did not complete", first_line(&task.name, 48))]
+    }));
+    vec![table(&plan.tasks.iter().map(row).collect::<Vec<_>>()), facts.join("\n"), next_steps(&next)]
+}
+
+/// A branch that holds a snapshot of uncommitted files is not for merging, and its warning says so.
+fn take(id: &Id, branch: &str, warnings: &[String]) -> [String; 2] {
+    match warnings.iter().any(|warning| warning.contains("`brant land`")) {
+        true => [format!("brant land {id}"), "put the work into your files".into()],
+        false => [format!("git merge {branch}"), "take the work".into()],
+    }
+}
+
+fn failure(failure: &Failure) -> String {
+    format!("{} ({})\n{}", failure.message, failure.code, failure.hint)
+}
+
+fn check(check: Option<&CheckResult>, has_landed: bool) -> Option<String> {
+    match check {
+        Some(check) if check.passed => Some(format!("The check `{}` passed.", first_line(&check.command, 100))),
+        Some(check) => Some(format!(
+            "The check `{}` failed:\n{}",
+            first_line(&check.command, 100),
+            indent(check.digest.as_deref().unwrap_or_default())
+        )),
+        None => has_landed.then(|| "No check was given, so nothing has tested this work.".to_owned()),
+    }
+}
+
+fn usage(usage: Usage) -> Option<String> {
+    let Usage { turns, input_tokens, cached_tokens, output_tokens, .. } = usage;
+    let (calls, [input, cached, output]) =
+        (count(turns as usize, "model call"), [input_tokens, cached_tokens, output_tokens].map(tokens));
+    (turns > 0).then(|| format!("{calls}: {input} tokens in ({cached} cached), {output} out."))
+}
+
+fn next_steps(steps: &[[String; 2]]) -> String {
+    if steps.is_empty() { String::new() } else { format!("Next:\n{}", indent(&table(steps))) }
+}
+
+pub fn preview(preview: &Preview) -> String {
+    let tasks: std::collections::HashMap<_, _> = preview.tasks.iter().map(|task| (&task.name, task)).collect();
+    let row = |name: &String| {
+        let task = tasks[name];
+        let listed =
+            |label: &str, items: &[String]| (!items.is_empty()).then(|| format!("{label} {}", items.join(", ")));
+        let notes = [
+            task.staged.then(|| "staged".to_owned()),
+            listed("after", &task.after),
+            listed("scope", &task.scope),
+            listed("check", task.check.as_slice()),
+        ];
+        [name.clone(), task.kind.to_owned(), notes.into_iter().flatten().collect::<Vec<_>>().join("; ")]
+    };
+    let wave = |(number, names): (usize, &Vec<String>)| {
+        format!("Wave {number}\n{}", indent(&table(&names.iter().map(row).collect::<Vec<_>>())))
+    };
+    let mut lines: Vec<_> = (1..).zip(&preview.waves).map(wave).collect();
+    lines.push(format!(
+        "\nThe plan is valid: {} from {}. Nothing was run.",
+        count(preview.tasks.len(), "task"),
+        preview.base.short()
+    ));
+    lines.extend(preview.check.as_ref().map(|check| format!("Its check is `{check}`.")));
+    lines.extend(preview.warnings.iter().map(|warning| format!("Warning: {warning}.")));
+    lines.join("\n")
+}
+
+pub fn listing(listing: &Listing) -> String {
+    let row = |task: &Outcome, margin: &str| {
+        [format!("{margin}{}", task.id), task.status.to_string(), first_line(&task.name, 60)]
+    };
+    let mut plans: std::collections::HashMap<_, _> = listing.plans.iter().map(|plan| (&plan.id, plan)).collect();
+    let mut rows = Vec::new();
+    for task in &listing.tasks {
+        if let Some(plan) = task.plan_id.as_ref().and_then(|id| plans.remove(id)) {
+            rows.push([
+                plan.id.to_string(),
+                plan.status.to_string(),
+                format!("a plan of {}", count(plan.tasks.len(), "task")),
+            ]);
+        }
+        rows.push(row(task, if task.plan_id.is_some() { "  " } else { "" }));
+    }
+    if rows.is_empty() { "No work yet. `brant run` or `brant plan` starts some.".to_owned() } else { table(&rows) }
+}

@@ -1,0 +1,223 @@
+//! The HTTP client for one model server. It makes single attempts: the caller decides about retries.
+
+use std::time::{Duration, SystemTime};
+
+use bytes::Bytes;
+use reqwest::header::{CONTENT_TYPE, RETRY_AFTER};
+use reqwest::{RequestBuilder, Response, StatusCode, Url};
+use tokio::time::timeout;
+
+use crate::config::EngineConfig;
+use crate::model::{Code, Failure, OrFail, Result};
+use crate::protocols::chat::{ModelList, ServerError};
+use crate::protocols::stream::{Reply, ReplyStream, StreamError};
+use crate::protocols::text::some_of;
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
+const QUESTION_TIMEOUT: Duration = Duration::from_secs(10);
+/// vLLM closes an idle connection after 5 s, and a request that races with that is lost.
+const IDLE_TIMEOUT: Duration = Duration::from_secs(4);
+const MAX_BODY_BYTES: usize = 8 << 20;
+/// For a server that doesn't report its window.
+const ASSUMED_CONTEXT_TOKENS: u64 = 32_768;
+
+#[derive(Clone, Debug)]
+pub struct Client {
+    http: reqwest::Client,
+    /// Without `/v1`.
+    root: String,
+    config: EngineConfig,
+}
+
+/// The model that requests name.
+#[derive(Clone, Debug)]
+pub struct Model {
+    pub name: String,
+    pub context_tokens: u64,
+}
+
+/// Why one attempt failed.
+#[derive(Debug)]
+pub enum Fault {
+    /// It may work next time.
+    Passing { failure: Failure, retry_after: Option<Duration> },
+    /// It never will.
+    Final(Failure),
+}
+
+impl Fault {
+    fn passing(code: Code, message: String) -> Self {
+        Self::Passing { failure: Failure::new(code, message), retry_after: None }
+    }
+
+    pub fn into_failure(self) -> Failure {
+        let (Self::Passing { failure, .. } | Self::Final(failure)) = self;
+        failure
+    }
+}
+
+impl Client {
+    pub fn new(config: &EngineConfig) -> Result<Self> {
+        let url = Url::parse(&config.url).or_fail(Code::InvalidConfig, "engine.url")?;
+        let mut builder = reqwest::Client::builder().connect_timeout(CONNECT_TIMEOUT).pool_idle_timeout(IDLE_TIMEOUT);
+        if url.scheme() == "http" {
+            // Plain HTTP is a local server: no proxy should see it, and loading certificates takes time.
+            builder = builder.no_proxy().tls_certs_only([]);
+        }
+        let root = url.as_str().trim_end_matches('/');
+        let root = root.strip_suffix("/v1").unwrap_or(root).to_owned();
+        Ok(Self {
+            http: builder.build().or_fail(Code::InvalidConfig, "the HTTP client")?,
+            root,
+            config: config.clone(),
+        })
+    }
+
+    /// The server's address without any password, for messages.
+    pub fn address(&self) -> String {
+        let mut url = Url::parse(&self.root).ok();
+        url.iter_mut().for_each(|url| _ = url.set_password(None));
+        format!("{}/v1", url.as_ref().map_or("", Url::as_str).trim_end_matches('/'))
+    }
+
+    /// Asks the server what it serves, and checks the configured model against that.
+    pub async fn model(&self) -> Result<Model> {
+        let request = self.http.get(format!("{}/v1/models", self.root)).timeout(QUESTION_TIMEOUT);
+        let not_an_engine = |why: &str| {
+            Failure::new(
+                Code::EngineUnreachable,
+                format!("{} is not an OpenAI-compatible server: /models {why}", self.address()),
+            )
+        };
+        let response = self.send(request).await.map_err(Fault::into_failure)?;
+        let response = match response.status() {
+            StatusCode::NOT_FOUND => return Err(not_an_engine("is not there")),
+            _ => accepted(response).await.map_err(Fault::into_failure)?,
+        };
+        let list: ModelList =
+            serde_json::from_slice(&body(response).await).map_err(|_| not_an_engine("gave no list of models"))?;
+        let wanted = self.config.model.as_ref();
+        let Some(model) = list.data.iter().find(|model| wanted.is_none_or(|wanted| *wanted == model.id)) else {
+            let served: Vec<_> = list.data.iter().map(|model| &model.id).collect();
+            let message = format!("{} doesn't serve `{}`", self.address(), wanted.map_or("any model", String::as_str));
+            let failure = Failure::new(Code::UnknownModel, message);
+            return Err(if served.is_empty() {
+                failure
+            } else {
+                failure.hint(format!("Set engine.model to one of: {}.", some_of(&served)))
+            });
+        };
+        let context_tokens = self.config.context_tokens.or(model.max_model_len).unwrap_or(ASSUMED_CONTEXT_TOKENS);
+        Ok(Model { name: model.id.clone(), context_tokens })
+    }
+
+    /// Streams one completion. Dropping the future closes the connection, which aborts the request.
+    /// `go_on` sees the reply as it grows, and can cut it off.
+    pub async fn complete(
+        &self,
+        request: Bytes,
+        traceparent: Option<String>,
+        go_on: &mut (dyn FnMut(&Reply) -> bool + Send),
+    ) -> Result<Reply, Fault> {
+        let mut request = self
+            .http
+            .post(format!("{}/v1/chat/completions", self.root))
+            .header(CONTENT_TYPE, "application/json")
+            .body(request);
+        if let Some(traceparent) = traceparent {
+            request = request.header("traceparent", traceparent);
+        }
+        let silent = |what: &str, secs: u64| {
+            Fault::passing(Code::EngineFailed, format!("the engine sent no {what} token for {secs} s"))
+        };
+        let (first_secs, stall_secs) = (self.config.first_token_secs, self.config.stall_secs);
+        let open = async {
+            let mut stream = ReplyStream::new(accepted(self.send(request).await?).await?.bytes_stream());
+            let more = stream.advance().await.map_err(stream_fault)?;
+            Ok((stream, more))
+        };
+        let (mut stream, mut more) =
+            timeout(Duration::from_secs(first_secs), open).await.map_err(|_| silent("first", first_secs))??;
+        while more {
+            if !go_on(stream.so_far()) {
+                return Ok(Reply { cut_off: true, ..stream.into_reply() });
+            }
+            more = timeout(Duration::from_secs(stall_secs), stream.advance())
+                .await
+                .map_err(|_| silent("further", stall_secs))?
+                .map_err(stream_fault)?;
+        }
+        Ok(stream.into_reply())
+    }
+
+    async fn send(&self, mut request: RequestBuilder) -> Result<Response, Fault> {
+        if let Some(key) = &self.config.api_key {
+            request = request.bearer_auth(key.expose());
+        }
+        request.send().await.map_err(|error| {
+            let code =
+                if error.is_connect() || error.is_timeout() { Code::EngineUnreachable } else { Code::EngineFailed };
+            let error = error.without_url();
+            let cause = std::iter::successors(Some(&error as &dyn std::error::Error), |error| error.source()).last();
+            Fault::passing(
+                code,
+                format!("the engine at {} doesn't answer: {}", self.address(), cause.unwrap_or(&error)),
+            )
+        })
+    }
+}
+
+async fn accepted(response: Response) -> Result<Response, Fault> {
+    let status = response.status();
+    if status.is_success() {
+        return Ok(response);
+    }
+    let retry_after = response.headers().get(RETRY_AFTER).and_then(|value| parse_retry_after(value.to_str().ok()?));
+    let error = ServerError::from_body(&body(response).await);
+    let failure = |code| Failure::new(code, format!("the engine answered {status}: {}", error.message));
+    Err(match status.as_u16() {
+        _ if error.overflow => Fault::Final(failure(Code::ContextOverflow)),
+        408 | 429 | 500.. => Fault::Passing { failure: failure(Code::EngineFailed), retry_after },
+        401 | 403 => Fault::Final(
+            failure(Code::InvalidConfig).hint("Set engine.api_key (BRANT_ENGINE__API_KEY) to the server's key."),
+        ),
+        404 if error.message.contains("model") => Fault::Final(failure(Code::UnknownModel)),
+        _ if error.message.contains("enable-auto-tool-choice") => Fault::Final(
+            failure(Code::EngineRefused)
+                .hint("Start vLLM with --enable-auto-tool-choice and your model's --tool-call-parser."),
+        ),
+        _ if error.message.contains("reasoning_effort") || error.message.contains("reasoning effort") => Fault::Final(
+            failure(Code::EngineRefused)
+                .hint("Use an effort that the model knows, or set engine.reasoning_effort = \"\" to send none."),
+        ),
+        _ => Fault::Final(failure(Code::EngineRefused)),
+    })
+}
+
+fn parse_retry_after(value: &str) -> Option<Duration> {
+    let seconds = value.trim().parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+    seconds.or_else(|| httpdate::parse_http_date(value).ok()?.duration_since(SystemTime::now()).ok())
+}
+
+fn stream_fault(error: StreamError) -> Fault {
+    match error {
+        StreamError::Server(error) if error.overflow => {
+            Fault::Final(Failure::new(Code::ContextOverflow, error.message))
+        }
+        StreamError::Server(error) => {
+            Fault::passing(Code::EngineFailed, format!("the engine failed in mid-reply: {}", error.message))
+        }
+        StreamError::Broken(why) => Fault::passing(Code::EngineFailed, why),
+    }
+}
+
+/// As much of a body as arrives, up to a bound.
+async fn body(mut response: Response) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    while bytes.len() < MAX_BODY_BYTES
+        && let Ok(Some(chunk)) = response.chunk().await
+    {
+        bytes.extend_from_slice(&chunk);
+    }
+    bytes
+}

@@ -1,0 +1,174 @@
+//! The user's repository, through the `git` program.
+//!
+//! Only plumbing is used, with the git directory always named and hooks off. The user's index, HEAD
+//! and stash are never written.
+
+mod apply;
+mod command;
+mod objects;
+mod snapshot;
+
+use std::path::{Path, PathBuf};
+
+pub use command::{Git, split_paths};
+pub use snapshot::Base;
+
+use crate::config::{Config, Environment};
+use crate::model::{Code, Failure, Id, OrFail, Result, digest_of};
+
+/// A folder that is no repository has no ignore rules to keep these out of a worker's sight.
+const PRIVATE_EXCLUDES: &str = ".env\n.env.*\n__pycache__/\n";
+
+#[derive(Debug)]
+pub struct Repo {
+    /// The user's checkout.
+    pub root: PathBuf,
+    /// This checkout's git directory, and the one that it shares with linked worktrees.
+    git_dir: PathBuf,
+    pub common_dir: PathBuf,
+    /// The folder is no repository, and its git directory is brant's own.
+    pub is_private: bool,
+    /// Where brant keeps its worktrees and layers for this checkout.
+    pub state: PathBuf,
+    /// Git's configuration, in the order in which it applies.
+    settings: Vec<(String, String)>,
+    env: Environment,
+}
+
+/// The ref that keeps a task's work, whatever becomes of the task.
+pub fn task_ref(id: &Id) -> String {
+    format!("refs/brant/tasks/{id}")
+}
+
+/// The top of the checkout that holds `dir`, or `dir` itself outside any.
+pub async fn root_of(dir: &Path, config: &Config) -> Result<PathBuf> {
+    let dir = dir.canonicalize().or_fail(Code::NotFound, dir.display())?;
+    Ok(locate(&dir, &config.env).await?.map_or(dir, |[root, ..]| root))
+}
+
+/// The checkout, its git directory and the common one.
+async fn locate(dir: &Path, env: &Environment) -> Result<Option<[PathBuf; 3]>> {
+    let arguments = ["rev-parse", "--path-format=absolute", "--show-toplevel", "--git-dir", "--git-common-dir"];
+    match Git::bare(env, dir).args(arguments).text().await {
+        Ok(lines) => {
+            let paths: Vec<_> = lines.lines().map(PathBuf::from).collect();
+            let unusable = || {
+                Failure::new(
+                    Code::GitFailed,
+                    "git did not name the checkout: it is too old, or the path holds a line break",
+                )
+            };
+            paths.try_into().map(Some).map_err(|_| unusable())
+        }
+        Err(failure) if failure.message.contains("not a git repository (or any") => Ok(None),
+        Err(failure) if failure.message.contains("must be run in a work tree") => {
+            Err(Failure::new(Code::InvalidInput, format!("{} has no working files", dir.display()))
+                .hint("Run brant in a checkout."))
+        }
+        Err(failure) => Err(failure),
+    }
+}
+
+impl Repo {
+    pub async fn open(dir: &Path, config: &Config) -> Result<Self> {
+        let dir = dir.canonicalize().or_fail(Code::NotFound, dir.display())?;
+        let found = locate(&dir, &config.env).await?;
+        let root = found.as_ref().map_or(dir, |[root, ..]| root.clone());
+        if config.home.starts_with(&root) {
+            let message =
+                format!("brant's state, {}, lies inside the project, {}", config.home.display(), root.display());
+            return Err(Failure::new(Code::InvalidConfig, message)
+                .hint("Run brant in the project's own folder, or set BRANT_HOME to a folder outside it."));
+        }
+        let state = config.home.join("repos").join(&digest_of(root.as_os_str().as_encoded_bytes())[..12]);
+        std::fs::create_dir_all(&state).or_fail(Code::Io, state.display())?;
+        let is_private = found.is_none();
+        let [_, git_dir, common_dir] = found.unwrap_or_else(|| [(); 3].map(|()| state.join("git")));
+        let mut repo =
+            Self { root, git_dir, common_dir, is_private, state, settings: Vec::new(), env: config.env.clone() };
+        if is_private {
+            repo.init_private(config).await?;
+        }
+        let listed = repo.git().args(["config", "--list", "-z"]).text().await?;
+        let settings = listed.split('\0').map(|entry| entry.split_once('\n').unwrap_or((entry, "true")));
+        repo.settings = settings.map(|(key, value)| (key.to_owned(), value.to_owned())).collect();
+        Ok(repo)
+    }
+
+    async fn init_private(&self, config: &Config) -> Result<()> {
+        if !self.git_dir.exists() {
+            // Made aside and renamed, so that two processes can't trip over each other.
+            let fresh = tempfile::tempdir_in(&self.state).or_fail(Code::Io, self.state.display())?;
+            Git::bare(&self.env, fresh.path()).args(["init", "--quiet", "--bare", "--template="]).run().await?;
+            let _ = std::fs::rename(fresh.path(), &self.git_dir);
+        }
+        let excludes =
+            config.project.shared.iter().fold(PRIVATE_EXCLUDES.to_owned(), |all, folder| all + folder + "/\n");
+        let info = self.git_dir.join("info");
+        std::fs::create_dir_all(&info)
+            .and_then(|()| std::fs::write(info.join("exclude"), excludes))
+            .or_fail(Code::Io, info.display())
+    }
+
+    pub fn setting(&self, key: &str) -> Option<&str> {
+        self.settings.iter().rfind(|(name, _)| name == key).map(|(_, value)| value.as_str())
+    }
+
+    /// Git on the user's checkout.
+    pub fn git(&self) -> Git {
+        let mut git = Git::on(&self.env, &self.git_dir, &self.root);
+        for (key, fallback) in [("user.name", "brant"), ("user.email", "brant@localhost")] {
+            if self.setting(key).is_none_or(str::is_empty) && !self.settings.is_empty() {
+                git = git.setting(key, fallback);
+            }
+        }
+        git
+    }
+
+    /// Git on files that a worker could write, with an index of brant's.
+    ///
+    /// A worker's `.gitattributes` can switch on any filter that the user has defined, and a filter
+    /// such as `python -m x` would run the worker's code. Only two that load none stay on.
+    pub fn git_on(&self, git_dir: &Path, tree: &Path, index: &Path) -> Git {
+        let mut git = Git::on(&self.env, git_dir, tree).index(index);
+        for (key, command) in self.settings.iter().filter(|(key, _)| key.starts_with("filter.")) {
+            let program = command.split_whitespace().next().unwrap_or_default().trim_matches('"');
+            let is_known = matches!(program.rsplit('/').next(), Some("git-lfs" | "git-crypt"))
+                && (program.starts_with('/') || !program.contains('/'));
+            if key.ends_with(".required") {
+                git = git.setting(key, "false");
+            } else if !is_known {
+                git = git.setting(key, "");
+            }
+        }
+        let fixed = [
+            ("core.sparseCheckout", "false"),
+            ("core.ignoreStat", "false"),
+            ("core.symlinks", "true"),
+            ("core.fileMode", "true"),
+            ("submodule.recurse", "false"),
+            // A worker's `.lfsconfig` could name any server, so only objects on this machine are used.
+            ("lfs.url", "file:///dev/null"),
+            ("lfs.skipDownloadErrors", "true"),
+        ];
+        fixed.into_iter().fold(git, |git, (key, value)| git.setting(key, value))
+    }
+
+    /// The folders that hold this repository's objects, its own first.
+    pub fn object_folders(&self) -> Vec<PathBuf> {
+        let own = self.common_dir.join("objects");
+        let borrowed = std::fs::read_to_string(own.join("info/alternates")).unwrap_or_default();
+        let borrowed: Vec<_> = borrowed
+            .lines()
+            .filter_map(|line| own.join(line).canonicalize().ok().filter(|_| !line.is_empty()))
+            .collect();
+        std::iter::once(own).chain(borrowed).collect()
+    }
+
+    /// The git directory of the user's own checkout of a submodule.
+    pub async fn submodule_git_dir(&self, path: &str) -> Option<PathBuf> {
+        let folder = self.root.join(path);
+        let [root, git_dir, _] = locate(&folder, &self.env).await.ok()??;
+        (root == folder).then_some(git_dir)
+    }
+}

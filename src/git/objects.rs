@@ -1,0 +1,147 @@
+//! Commits, trees and refs. Nothing here needs a checkout.
+
+use super::{Repo, split_paths};
+use crate::model::{Code, Failure, Oid, Result};
+
+pub struct Merge {
+    /// With conflict markers, if there are conflicts.
+    pub tree: Oid,
+    pub conflicts: Vec<String>,
+}
+
+pub struct TreeEntry {
+    pub path: String,
+    pub oid: Oid,
+}
+
+impl Repo {
+    /// The commit that a revision names, if there is one.
+    pub async fn find_commit(&self, revision: &str) -> Result<Option<Oid>> {
+        let arguments = ["rev-parse", "--verify", "--quiet", "--end-of-options", &format!("{revision}^{{commit}}")];
+        let (found, output) = self.git().args(arguments).ask().await?;
+        Ok(found.then(|| Oid::new(String::from_utf8_lossy(&output).trim())))
+    }
+
+    pub async fn tree_of(&self, commit: &Oid) -> Result<Oid> {
+        self.git().args(["rev-parse", &format!("{commit}^{{tree}}")]).oid().await
+    }
+
+    pub async fn commit(&self, tree: &Oid, parent: Option<&Oid>, message: &str) -> Result<Oid> {
+        let parent = parent.iter().flat_map(|parent| ["-p", parent.as_str()]).collect::<Vec<_>>();
+        let message = format!("{}\n", message.replace('\0', "").trim());
+        self.git().args(["commit-tree", tree]).args(parent).input(message).oid().await
+    }
+
+    pub async fn set_ref(&self, name: &str, commit: &Oid) -> Result<()> {
+        self.git().args(["update-ref", "--no-deref", name, commit]).run().await
+    }
+
+    pub async fn set_refs(&self, refs: impl Iterator<Item = (String, &Oid)>) -> Result<()> {
+        let commands: String = refs.map(|(name, commit)| format!("update {name} {commit}\n")).collect();
+        self.git().args(["update-ref", "--no-deref", "--stdin"]).input(commands).run().await
+    }
+
+    /// Refuses a name that git won't take, or that the user has taken.
+    pub async fn require_free_branch(&self, branch: &str) -> Result<()> {
+        let name = format!("refs/heads/{branch}");
+        if branch.starts_with('-')
+            || branch == "HEAD"
+            || branch.contains('\0')
+            || !self.git().args(["check-ref-format", &name]).ask().await?.0
+        {
+            return Err(Failure::new(Code::InvalidInput, format!("`{branch}` can't be a branch's name"))
+                .hint("Use a name like refactor/errors."));
+        }
+        let taken = self.git().args(["for-each-ref", "--format=%(refname:strip=2)", "refs/heads"]).text().await?;
+        let holds = |outer: &str, inner: &str| {
+            inner.strip_prefix(outer).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
+        };
+        match taken.lines().find(|taken| holds(taken, branch) || holds(branch, taken)) {
+            Some(taken) => Err(Failure::new(
+                Code::BranchInUse,
+                format!("the branch `{taken}` exists already, so `{branch}` can't be made"),
+            )
+            .hint("Name another branch, or delete that one.")),
+            None => Ok(()),
+        }
+    }
+
+    /// Moves a branch only if it is still at `from` (absent: doesn't exist) and nobody has it checked out.
+    pub async fn move_branch(&self, branch: &str, from: Option<&Oid>, to: &Oid) -> Result<()> {
+        let name = format!("refs/heads/{branch}");
+        let in_use = |why: &str| Failure::new(Code::BranchInUse, format!("the branch `{branch}` {why}"));
+        if !self.is_private
+            && self
+                .git()
+                .args(["worktree", "list", "--porcelain", "-z"])
+                .paths()
+                .await?
+                .contains(&format!("branch {name}"))
+        {
+            return Err(in_use("is checked out"));
+        }
+        let moved =
+            self.git().args(["update-ref", "-m", "brant: land", &name, to, from.map_or("", Oid::as_str)]).run().await;
+        moved.map_err(|failure| {
+            if failure.message.contains("cannot lock ref") { in_use("was changed by someone else") } else { failure }
+        })
+    }
+
+    /// The paths that differ between two commits or trees. A rename gives both of its paths.
+    pub async fn changed_paths(&self, from: &Oid, to: &Oid) -> Result<Vec<String>> {
+        self.git().args(["diff-tree", "-r", "-z", "--name-only", "--no-renames", from, to]).paths().await
+    }
+
+    pub async fn diff(&self, from: &Oid, to: &Oid) -> Result<Vec<u8>> {
+        self.git().args(["diff-tree", "-p", "-M", "--binary", from, to]).bytes().await
+    }
+
+    /// The messages of the commits after `from` up to `to`, oldest first.
+    pub async fn messages(&self, from: &Oid, to: &Oid) -> Result<Vec<String>> {
+        let listed = self
+            .git()
+            .args(["rev-list", "--reverse", "--no-commit-header", "--format=%B%x00", &format!("{from}..{to}")])
+            .paths()
+            .await?;
+        Ok(listed.iter().map(|message| message.trim().to_owned()).filter(|message| !message.is_empty()).collect())
+    }
+
+    /// Every file and submodule in a commit.
+    pub async fn entries(&self, commit: &Oid) -> Result<Vec<TreeEntry>> {
+        let entry = |line: &String| {
+            let (about, path) = line.split_once('\t')?;
+            Some(TreeEntry { path: path.to_owned(), oid: Oid::new(about.rsplit(' ').next()?) })
+        };
+        Ok(self.git().args(["ls-tree", "-r", "-z", commit]).paths().await?.iter().filter_map(entry).collect())
+    }
+
+    /// A file in a commit. A symlink is followed while it stays in the tree.
+    pub async fn read_file(&self, commit: &Oid, path: &str) -> Result<Option<Vec<u8>>> {
+        let output = self
+            .git()
+            .args(["cat-file", "--batch=%(objecttype)", "--follow-symlinks"])
+            .input(format!("{commit}:{path}\n"))
+            .bytes()
+            .await?;
+        Ok(output.strip_prefix(b"blob\n").and_then(|content| content.strip_suffix(b"\n")).map(<[u8]>::to_vec))
+    }
+
+    /// Applies the change from `base` to its descendant `theirs` on top of `ours`.
+    pub async fn merge(&self, base: &Oid, ours: &Oid, theirs: &Oid) -> Result<Merge> {
+        if base == ours {
+            return Ok(Merge { tree: self.tree_of(theirs).await?, conflicts: Vec::new() });
+        }
+        // Git before 2.40 can't be told the base, so `ours` is remade as a child of it.
+        let ours = self.commit(&Oid::new(format!("{ours}^{{tree}}")), Some(base), "The other side of a merge").await?;
+        let arguments = ["merge-tree", "--write-tree", "--name-only", "--no-messages", "-z", &ours, theirs];
+        let (clean, output) = self.git().setting("merge.directoryRenames", "false").args(arguments).ask().await?;
+        let mut fields = split_paths(&output).into_iter();
+        let tree =
+            fields.next().map(Oid::new).ok_or_else(|| Failure::new(Code::GitFailed, "git merge-tree gave no tree"))?;
+        let mut conflicts: Vec<_> = fields.collect();
+        if !clean && conflicts.is_empty() {
+            conflicts.push("(a conflict in no single file)".to_owned());
+        }
+        Ok(Merge { tree, conflicts })
+    }
+}

@@ -1,0 +1,81 @@
+//! Turns what the user sees into a commit, without touching their index.
+
+use std::fs::File;
+
+use super::Repo;
+use crate::model::{Code, Failure, Oid, OrFail, Result};
+
+const LABEL: &str = "brant: snapshot of uncommitted files\n\n\
+    Not for merging or pushing. `brant land` puts the work on top of this into the working files.";
+
+/// More than this is a home folder or a data set, not a project's new files.
+const MAX_UNTRACKED_FILES: usize = 100_000;
+
+#[derive(Clone, Debug)]
+pub struct Base {
+    pub commit: Oid,
+    /// It holds files that the user has not committed.
+    pub is_snapshot: bool,
+}
+
+impl Repo {
+    /// `revision`, or without one HEAD plus the uncommitted and untracked files.
+    pub async fn base(&self, revision: Option<&str>) -> Result<Base> {
+        if let Some(revision) = revision {
+            let unknown = || {
+                Failure::new(Code::NotFound, format!("`{revision}` names no commit"))
+                    .hint("Give a branch, tag or commit of this repository.")
+            };
+            return Ok(Base { commit: self.find_commit(revision).await?.ok_or_else(unknown)?, is_snapshot: false });
+        }
+        let head = async {
+            let Some(head) = self.find_commit("HEAD").await? else { return Ok(None) };
+            Ok(Some((self.tree_of(&head).await?, head)))
+        };
+        match tokio::try_join!(self.working_tree(), head)? {
+            (tree, Some((committed, head))) if tree == committed => Ok(Base { commit: head, is_snapshot: false }),
+            (tree, head) => Ok(Base {
+                commit: self.commit(&tree, head.map(|(_, head)| head).as_ref(), LABEL).await?,
+                is_snapshot: true,
+            }),
+        }
+    }
+
+    /// The tree of the working files that aren't ignored.
+    pub async fn working_tree(&self) -> Result<Oid> {
+        let folder = tempfile::tempdir_in(&self.state).or_fail(Code::Io, self.state.display())?;
+        let index = folder.path().join("index");
+        if let Ok(mut users) = File::open(self.git_dir.join("index")) {
+            // The copy spares hashing every file. Its time tells git which entries it can't trust.
+            let mut copy = || {
+                let mut ours = File::create(&index)?;
+                std::io::copy(&mut users, &mut ours)?;
+                ours.set_modified(users.metadata()?.modified()?)
+            };
+            copy().or_fail(Code::Io, "the index can't be copied")?;
+        }
+        let git = || self.git().index(&index);
+        let mut paths = git()
+            .args(["ls-files", "-z", "--modified", "--others", "--exclude-standard", "--deduplicate"])
+            .paths()
+            .await?;
+        // A repository inside this one is listed as a folder, and is not part of it.
+        paths.retain(|path| !path.ends_with('/'));
+        if paths.len() > MAX_UNTRACKED_FILES {
+            let message =
+                format!("{} has {} uncommitted files, and the limit is 100,000", self.root.display(), paths.len());
+            return Err(Failure::new(Code::TooLarge, message)
+                .hint("Commit or ignore them, or start from a commit with --base."));
+        }
+        if !paths.is_empty() {
+            // Tracked paths come last in the listing, and must go first where a file replaced a folder.
+            paths.reverse();
+            git()
+                .args(["update-index", "--add", "--remove", "--replace", "-z", "--stdin"])
+                .input_paths(&paths)
+                .run()
+                .await?;
+        }
+        git().args(["write-tree"]).oid().await
+    }
+}

@@ -1,0 +1,57 @@
+//! An orchestrator for coding agents on a local model server.
+//!
+//! Hand it single-concern tasks. Each gets a worker with its own git worktree and kernel sandbox.
+//! Their work is merged, checked by your own tests, and landed on one branch.
+//!
+//! ```no_run
+//! use brant::{Config, Options, Orchestrator, Plan, Task};
+//!
+//! # async fn example() -> brant::Result<()> {
+//! let orchestrator = Orchestrator::start(Config::load(".")?).await?;
+//! let plan = Plan::new([
+//!     Task::prompt("Make the parser return errors instead of panicking.").named("parser").scope("src/parser/**"),
+//!     Task::run("cargo fmt").named("format").after("parser"),
+//! ]);
+//! let id = orchestrator.dispatch_plan(plan.check("cargo test"), Options::new(".")).await?;
+//! println!("{}", orchestrator.wait(&id).await?.status());
+//! orchestrator.shutdown().await;
+//! # Ok(())
+//! # }
+//! ```
+//!
+//! [`Files`] offers the workers' edit tools by themselves.
+
+#![deny(missing_docs, unsafe_code)]
+
+#[cfg(not(target_os = "linux"))]
+compile_error!("brant confines commands with Linux's kernel. On Windows, build it under WSL2.");
+
+mod actors;
+mod ast;
+mod config;
+mod engine;
+mod files;
+mod git;
+mod model;
+mod orchestrator;
+mod policy;
+mod protocols;
+#[allow(unsafe_code)]
+mod sandbox;
+mod store;
+mod telemetry;
+mod worktree;
+
+pub use actors::CustomTool;
+pub use ast::{AstMatch, Query};
+pub use config::{
+    BudgetConfig, Config, EngineConfig, Environment, ProjectConfig, SandboxConfig, SandboxMode, Secret, SessionConfig,
+};
+pub use files::{Change, EditOptions, EditReport, FileChange, Files};
+pub use model::{
+    Action, Budget, CheckResult, Code, Event, EventKind, Failure, Id, Listing, Oid, Outcome, Plan, PlanOutcome, Result,
+    Rewrite, SandboxLevel, Status, Task, ToolCall, Usage, Work,
+};
+pub use orchestrator::{Builder, Options, Orchestrator, PlannedTask, Preview};
+pub use protocols::text::{decode_document, printable};
+pub use telemetry::Telemetry;

@@ -1,0 +1,133 @@
+//! What happens to work, step by step. A task's events are also its conversation.
+
+use serde::{Deserialize, Serialize};
+
+use super::{CheckResult, Failure, Id, Oid, Status, Usage};
+
+/// One step, as the journal recorded it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Event {
+    /// Its place in the journal. Later events have higher numbers.
+    pub seq: u64,
+    /// When it happened, in milliseconds since 1970.
+    pub at_ms: u64,
+    /// The task or plan that it happened to.
+    pub id: Id,
+    /// That task's name, or `plan`.
+    pub name: String,
+    /// What happened.
+    #[serde(flatten)]
+    pub kind: EventKind,
+}
+
+/// What an [`Event`] reports.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "event", rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum EventKind {
+    /// The work has begun.
+    #[non_exhaustive]
+    Started {
+        /// The commit that it starts from.
+        base: Oid,
+    },
+    /// A conversation began.
+    #[non_exhaustive]
+    Instructions {
+        /// Its system message.
+        text: String,
+    },
+    /// The conversation so far was replaced by an account of it.
+    #[non_exhaustive]
+    Compacted {
+        /// The account.
+        text: String,
+    },
+    /// The model was told something.
+    #[non_exhaustive]
+    Prompt {
+        /// What it was told.
+        text: String,
+    },
+    /// The model replied.
+    #[non_exhaustive]
+    Reply {
+        /// Its thinking.
+        reasoning: String,
+        /// Its words.
+        text: String,
+        /// The tools that it called.
+        calls: Vec<ToolCall>,
+        /// What this call cost.
+        usage: Usage,
+    },
+    /// A tool began to run.
+    #[non_exhaustive]
+    ToolStarted {
+        /// The call that it answers.
+        call_id: String,
+        /// The tool's name.
+        tool: String,
+        /// Its main argument, on one line.
+        brief: String,
+    },
+    /// A tool gave its result.
+    #[non_exhaustive]
+    ToolFinished {
+        /// The call that it answers.
+        call_id: String,
+        /// Whether it did what was asked.
+        ok: bool,
+        /// The result, as the model reads it.
+        text: String,
+    },
+    /// A check began to run.
+    #[non_exhaustive]
+    CheckStarted {
+        /// Its command.
+        command: String,
+    },
+    /// A check ended.
+    #[non_exhaustive]
+    CheckFinished {
+        /// How it went.
+        check: CheckResult,
+    },
+    /// The task's work is ready, and waits for its turn to land.
+    HandedIn,
+    /// The work is on its branch.
+    #[non_exhaustive]
+    Landed {
+        /// The branch.
+        branch: String,
+        /// The commit that holds the work.
+        commit: Oid,
+    },
+    /// Something worth knowing, such as a retry.
+    #[non_exhaustive]
+    Note {
+        /// What there is to know.
+        text: String,
+    },
+    /// The work has ended.
+    #[non_exhaustive]
+    Finished {
+        /// How it ended.
+        status: Status,
+        /// Why, unless it completed.
+        error: Option<Failure>,
+    },
+}
+
+/// A model's request to run a tool.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct ToolCall {
+    /// Pairs the call with its result.
+    pub id: String,
+    /// The tool's name.
+    pub name: String,
+    /// The arguments as JSON text.
+    pub arguments: String,
+}

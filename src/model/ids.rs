@@ -1,0 +1,82 @@
+//! Names for work and for git objects.
+
+use serde::{Deserialize, Serialize};
+use uuid::Uuid;
+
+macro_rules! text_id {
+    ($(#[$doc:meta])* $name:ident) => {
+        $(#[$doc])*
+        #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+        #[serde(transparent)]
+        pub struct $name(String);
+
+        impl $name {
+            pub(crate) fn new(text: impl Into<String>) -> Self {
+                Self(text.into())
+            }
+
+            /// The id as text.
+            pub fn as_str(&self) -> &str {
+                &self.0
+            }
+        }
+
+        impl std::ops::Deref for $name {
+            type Target = str;
+
+            fn deref(&self) -> &str {
+                &self.0
+            }
+        }
+
+        impl std::fmt::Display for $name {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                f.pad(&self.0)
+            }
+        }
+    };
+}
+
+text_id! {
+    /// Names a task (`t-…`) or a plan (`p-…`). It holds 80 random bits, so it can't be guessed.
+    Id
+}
+
+text_id! {
+    /// The full hash of a git commit or tree.
+    Oid
+}
+
+impl Id {
+    pub(crate) fn for_task() -> Self {
+        Self(format!("t-{}", random_hex(20)))
+    }
+
+    pub(crate) fn is_plan(&self) -> bool {
+        self.starts_with("p-")
+    }
+
+    pub(crate) fn for_plan() -> Self {
+        Self(format!("p-{}", random_hex(20)))
+    }
+}
+
+impl Oid {
+    /// The first digits, for people.
+    pub fn short(&self) -> &str {
+        self.0.get(..10).unwrap_or(&self.0)
+    }
+}
+
+/// Up to 32 hex digits from the system's random source.
+pub fn random_hex(digits: usize) -> String {
+    // Hashing spreads the randomness over the digits that a v4 UUID fixes.
+    let mut text = digest_of(Uuid::new_v4().as_bytes());
+    text.truncate(digits);
+    text
+}
+
+/// A stable name for `bytes` that is safe in a path.
+pub fn digest_of(bytes: &[u8]) -> String {
+    sha1_smol::Sha1::from(bytes).digest().to_string()[..32].to_owned()
+}

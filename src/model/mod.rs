@@ -1,0 +1,17 @@
+//! Plain data that every other module speaks. Nothing here does I/O.
+
+mod event;
+mod failure;
+mod ids;
+mod outcome;
+mod plan;
+mod scope;
+
+pub use event::{Event, EventKind, ToolCall};
+pub use failure::{Code, Failure, Result};
+pub(crate) use failure::{OrFail, did_you_mean};
+pub use ids::{Id, Oid};
+pub(crate) use ids::{digest_of, random_hex};
+pub use outcome::{CheckResult, Listing, Outcome, PlanOutcome, SandboxLevel, Status, Usage, Work};
+pub use plan::{Action, Budget, Plan, Rewrite, Task};
+pub(crate) use scope::{Globs, Scope, is_lock_file};

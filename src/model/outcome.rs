@@ -1,0 +1,315 @@
+//! How work stands, in the one shape that the library and the command line share.
+
+use std::fmt;
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Code, Failure, Id, Oid};
+
+/// How a task stands.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Outcome {
+    /// The task's id.
+    pub id: Id,
+    /// The task's name.
+    pub name: String,
+    /// Only [`Status::Completed`] is success.
+    pub status: Status,
+    /// The worker's last words, bounded.
+    pub summary: String,
+    /// The conversation, for a task that has one.
+    pub session_id: Option<String>,
+    /// The plan that the task belongs to.
+    pub plan_id: Option<Id>,
+    /// The commit that the work starts from.
+    pub base: Option<Oid>,
+    /// The work so far, whatever the status. A ref keeps it. Absent if nothing changed.
+    pub commit: Option<Oid>,
+    /// The branch that the work has landed on.
+    pub branch: Option<String>,
+    /// The paths that differ between `base` and `commit`.
+    pub files_changed: Vec<String>,
+    /// Whether the work was put into the user's files.
+    pub applied: bool,
+    /// The last check that ran on the work.
+    pub check: Option<CheckResult>,
+    /// What the model calls cost.
+    pub usage: Usage,
+    /// How its commands were confined.
+    pub sandbox: SandboxLevel,
+    /// The OpenTelemetry trace that holds its spans.
+    pub trace_id: String,
+    /// Why it did not complete.
+    pub error: Option<Failure>,
+    /// What the user should know, though it stopped nothing.
+    pub warnings: Vec<String>,
+}
+
+impl Outcome {
+    pub(crate) fn queued(id: Id, name: String, sandbox: SandboxLevel, trace_id: String) -> Self {
+        Self {
+            id,
+            name,
+            status: Status::Queued,
+            summary: String::new(),
+            session_id: None,
+            plan_id: None,
+            base: None,
+            commit: None,
+            branch: None,
+            files_changed: Vec::new(),
+            applied: false,
+            check: None,
+            usage: Usage::default(),
+            sandbox,
+            trace_id,
+            error: None,
+            warnings: Vec::new(),
+        }
+    }
+
+    pub(crate) fn fail(&mut self, failure: Failure) {
+        self.status = Status::after(failure.code);
+        self.error = Some(failure);
+    }
+
+    pub(crate) fn warn(&mut self, warning: String) {
+        if !self.warnings.contains(&warning) {
+            self.warnings.push(warning);
+        }
+    }
+}
+
+/// How a plan stands.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct PlanOutcome {
+    /// The plan's id.
+    pub id: Id,
+    /// [`Status::Completed`] when every task is. A plan that landed in part is [`Status::Failed`].
+    pub status: Status,
+    /// The commit that the plan starts from.
+    pub base: Oid,
+    /// The branch's tip. Absent if nothing has landed.
+    pub commit: Option<Oid>,
+    /// The branch that the work lands on. Absent until it exists.
+    pub branch: Option<String>,
+    /// Whether the work was put into the user's files.
+    pub applied: bool,
+    /// The check of the branch's tip.
+    pub check: Option<CheckResult>,
+    /// The tasks, in the plan's order.
+    pub tasks: Vec<Outcome>,
+    /// How its commands were confined.
+    pub sandbox: SandboxLevel,
+    /// The OpenTelemetry trace that holds its spans.
+    pub trace_id: String,
+    /// Why it did not complete.
+    pub error: Option<Failure>,
+    /// What the user should know, though it stopped nothing.
+    pub warnings: Vec<String>,
+}
+
+/// A task or a plan.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(untagged)]
+#[non_exhaustive]
+pub enum Work {
+    /// A task, alone or in a plan.
+    Task(Box<Outcome>),
+    /// A plan with its tasks.
+    Plan(Box<PlanOutcome>),
+}
+
+impl Work {
+    /// The task's outcome, if this is a task.
+    pub fn into_task(self) -> Option<Outcome> {
+        if let Self::Task(task) = self { Some(*task) } else { None }
+    }
+
+    /// The plan's outcome, if this is a plan.
+    pub fn into_plan(self) -> Option<PlanOutcome> {
+        if let Self::Plan(plan) = self { Some(*plan) } else { None }
+    }
+
+    /// Its id.
+    pub fn id(&self) -> &Id {
+        match self {
+            Self::Task(task) => &task.id,
+            Self::Plan(plan) => &plan.id,
+        }
+    }
+
+    /// Its status.
+    pub fn status(&self) -> Status {
+        match self {
+            Self::Task(task) => task.status,
+            Self::Plan(plan) => plan.status,
+        }
+    }
+
+    /// Why it did not complete.
+    pub fn error(&self) -> Option<&Failure> {
+        match self {
+            Self::Task(task) => task.error.as_ref(),
+            Self::Plan(plan) => plan.error.as_ref(),
+        }
+    }
+
+    /// The commits before and after the work, if anything changed.
+    pub fn change(&self) -> Option<(&Oid, &Oid)> {
+        match self {
+            Self::Task(task) => task.base.as_ref().zip(task.commit.as_ref()),
+            Self::Plan(plan) => Some((&plan.base, plan.commit.as_ref()?)),
+        }
+    }
+}
+
+/// Recorded work, oldest first.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Listing {
+    /// Every task, those of plans included.
+    pub tasks: Vec<Outcome>,
+    /// Every plan.
+    pub plans: Vec<PlanOutcome>,
+}
+
+/// Where work stands.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Status {
+    /// Waiting for other tasks, or for room.
+    Queued,
+    /// At work, or waiting to land.
+    Running,
+    /// Done, and any change has landed.
+    Completed,
+    /// A check failed on the work.
+    CheckFailed,
+    /// The work doesn't merge.
+    Conflict,
+    /// It used up its turns, tokens or time.
+    BudgetExhausted,
+    /// It failed for another reason.
+    Failed,
+    /// Someone cancelled it.
+    Cancelled,
+    /// The process that ran it is gone.
+    Interrupted,
+    /// It did not run, or did not land, because another task failed.
+    Skipped,
+}
+
+impl Status {
+    /// Whether nothing more will happen by itself.
+    pub fn is_finished(self) -> bool {
+        !matches!(self, Self::Queued | Self::Running)
+    }
+
+    /// The status as JSON spells it.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Queued => "queued",
+            Self::Running => "running",
+            Self::Completed => "completed",
+            Self::CheckFailed => "check_failed",
+            Self::Conflict => "conflict",
+            Self::BudgetExhausted => "budget_exhausted",
+            Self::Failed => "failed",
+            Self::Cancelled => "cancelled",
+            Self::Interrupted => "interrupted",
+            Self::Skipped => "skipped",
+        }
+    }
+
+    pub(crate) fn after(code: Code) -> Self {
+        match code {
+            Code::CheckFailed => Self::CheckFailed,
+            Code::Conflict => Self::Conflict,
+            Code::BudgetExhausted => Self::BudgetExhausted,
+            Code::Cancelled => Self::Cancelled,
+            Code::Interrupted => Self::Interrupted,
+            Code::DependencyFailed => Self::Skipped,
+            _ => Self::Failed,
+        }
+    }
+}
+
+impl fmt::Display for Status {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.as_str())
+    }
+}
+
+/// One run of a check.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct CheckResult {
+    /// The command.
+    pub command: String,
+    /// Whether it exited with 0.
+    pub passed: bool,
+    /// The git tree that it ran on.
+    pub tree: Oid,
+    /// A bounded account of its failures.
+    pub digest: Option<String>,
+    /// Its output.
+    pub log: PathBuf,
+}
+
+/// What model calls cost.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Usage {
+    /// Model calls.
+    pub turns: u32,
+    /// Prompt tokens, the cached ones included.
+    pub input_tokens: u64,
+    /// Prompt tokens that the engine had in its cache.
+    pub cached_tokens: u64,
+    /// Generated tokens, reasoning included.
+    pub output_tokens: u64,
+}
+
+impl Usage {
+    /// Tokens in and out.
+    pub fn total_tokens(&self) -> u64 {
+        self.input_tokens.saturating_add(self.output_tokens)
+    }
+}
+
+impl std::ops::AddAssign for Usage {
+    fn add_assign(&mut self, more: Self) {
+        self.turns = self.turns.saturating_add(more.turns);
+        self.input_tokens = self.input_tokens.saturating_add(more.input_tokens);
+        self.cached_tokens = self.cached_tokens.saturating_add(more.cached_tokens);
+        self.output_tokens = self.output_tokens.saturating_add(more.output_tokens);
+    }
+}
+
+/// How commands are confined.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum SandboxLevel {
+    /// Linux namespaces, through bubblewrap.
+    Namespaces,
+    /// Landlock and seccomp.
+    Landlock,
+    /// Not at all, because the user asked for that.
+    None,
+}
+
+impl fmt::Display for SandboxLevel {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Namespaces => "namespaces",
+            Self::Landlock => "landlock",
+            Self::None => "none",
+        })
+    }
+}

@@ -1,0 +1,223 @@
+//! Takes work in: refuses what can be known to fail, records the rest, and sets it going.
+
+use std::sync::Arc;
+
+use tracing::{Instrument, Span};
+
+use super::{Options, Orchestrator};
+use crate::actors::{Git, JobContext};
+use crate::ast::Compiled;
+use crate::engine::Model;
+use crate::git::{Base, Repo};
+use crate::model::{Action, Code, Failure, Globs, Id, Outcome, Plan, PlanOutcome, Result, Status, Task, random_hex};
+use crate::policy::graph::{self, Graph};
+use crate::protocols::text::headline;
+use crate::sandbox::{Command, Host};
+use crate::store::{Job, Lock, NewWork, Request};
+use crate::telemetry::spans;
+
+impl Orchestrator {
+    /// Starts one task, and returns as soon as it is recorded. Its result lands on `brant/<id>`.
+    pub async fn dispatch(&self, mut task: Task, options: Options) -> Result<Id> {
+        if !task.after.is_empty() || task.for_each.is_some() || task.staged {
+            return Err(Failure::new(
+                Code::InvalidInput,
+                "`after`, `for_each` and `staged` mean nothing outside a plan",
+            )
+            .hint("Dispatch a plan."));
+        }
+        if !task.read_only {
+            task.check = task.check.or_else(|| self.config().project.check.clone());
+        }
+        graph::validate(&task).and_then(|()| validate_action(&task))?;
+        if task.name.is_empty() {
+            task.name = match &task.action {
+                Action::Prompt(text) | Action::Run(text) => headline(text, 40),
+                Action::Rewrite(_) => "rewrite".to_owned(),
+            };
+        }
+        let id = Id::for_task();
+        let span = joined(spans::task(&id, &task.name, task.action.kind()), &options);
+        let ready =
+            async { tokio::try_join!(self.host(), self.survey(&options), self.model_for(std::slice::from_ref(&task))) };
+        let (host, (git, base), model) = spans::within(span.clone(), ready).await?;
+
+        let mut outcome = new_outcome(id.clone(), &task, &host, &spans::trace_id(&span));
+        outcome.warnings = self.warnings(&git.repo, &base);
+        let request = self.request(format!("brant/{id}"), &git.repo, base, &options);
+        let lock = self.record(&id, &git.repo, &request, vec![NewWork::task(&task, &outcome)]).await?;
+        self.launch(
+            JobContext::new(self.services.clone(), id.clone(), request, host, git, model),
+            outcome.session_id.as_deref(),
+            lock,
+            span,
+        );
+        Ok(id)
+    }
+
+    /// Starts a plan, and returns as soon as it is recorded.
+    pub async fn dispatch_plan(&self, plan: Plan, options: Options) -> Result<Id> {
+        let id = Id::for_plan();
+        let span = joined(spans::plan(&id), &options);
+        let ready = async {
+            let (git, base) = self.survey(&options).await?;
+            let (tasks, _) = expand(&plan, &git.repo, &base).await?;
+            let (host, model) = tokio::try_join!(self.host(), self.model_for(&tasks))?;
+            Ok((git, base, tasks, host, model))
+        };
+        let (git, base, tasks, host, model) = spans::within(span.clone(), ready).await?;
+
+        let outcome = PlanOutcome {
+            id: id.clone(),
+            status: Status::Queued,
+            base: base.commit.clone(),
+            commit: None,
+            branch: None,
+            applied: false,
+            check: None,
+            tasks: Vec::new(),
+            sandbox: host.level(),
+            trace_id: spans::trace_id(&span),
+            error: None,
+            warnings: self.warnings(&git.repo, &base),
+        };
+        let new_task = |task| {
+            NewWork::task(
+                task,
+                &Outcome { plan_id: Some(id.clone()), ..new_outcome(Id::for_task(), task, &host, &outcome.trace_id) },
+            )
+        };
+        let work = std::iter::once(NewWork::plan(&outcome)).chain(tasks.iter().map(new_task)).collect();
+        let mut request = self.request(plan.branch.unwrap_or_else(|| format!("brant/{id}")), &git.repo, base, &options);
+        request.protect.extend(plan.protect);
+        (request.check, request.allow_red_base) =
+            (plan.check.or_else(|| self.config().project.check.clone()), plan.allow_red_base);
+        let lock = self.record(&id, &git.repo, &request, work).await?;
+        self.launch(JobContext::new(self.services.clone(), id.clone(), request, host, git, model), None, lock, span);
+        Ok(id)
+    }
+
+    pub(super) async fn host(&self) -> Result<Arc<Host>> {
+        self.host.get_or_try_init(async || Host::detect(self.config()).await.map(Arc::new)).await.cloned()
+    }
+
+    pub(super) async fn git(&self, dir: &std::path::Path) -> Result<Git> {
+        self.root.git(Arc::new(Repo::open(dir, self.config()).await?)).await
+    }
+
+    /// The repository, and the commit that work in it starts from.
+    pub(super) async fn survey(&self, options: &Options) -> Result<(Git, Base)> {
+        let (git, revision) = (self.git(&options.dir).await?, options.base.clone());
+        let base = git.run("snapshot", async move |repo| repo.base(revision.as_deref()).await).await?;
+        Ok((git, base))
+    }
+
+    pub(super) async fn model_for(&self, tasks: &[Task]) -> Result<Option<Model>> {
+        if tasks.iter().any(Task::needs_model) { self.services.engine.client.model().await.map(Some) } else { Ok(None) }
+    }
+
+    fn request(&self, branch: String, repo: &Repo, base: Base, options: &Options) -> Request {
+        let dir = options.dir.canonicalize().unwrap_or_default();
+        Request {
+            check: None,
+            branch,
+            protect: self.config().project.protect.clone(),
+            allow_red_base: false,
+            apply: options.apply,
+            base: base.commit,
+            has_fixed_base: options.base.is_some(),
+            subfolder: dir
+                .strip_prefix(&repo.root)
+                .map(|inside| inside.to_string_lossy().into_owned())
+                .unwrap_or_default(),
+        }
+    }
+
+    pub(super) fn warnings(&self, repo: &Repo, base: &Base) -> Vec<String> {
+        let note = match (repo.is_private, base.is_snapshot) {
+            (true, _) => Some(
+                "this folder is no git repository, so the branch is brant's own: see the work with `brant diff`, and take it with `brant land`",
+            ),
+            (_, true) => Some(
+                "the work starts from a snapshot commit of your uncommitted files, so don't merge or push its branch: use `brant land`",
+            ),
+            _ => None,
+        };
+        self.config().warnings.iter().cloned().chain(note.map(str::to_owned)).collect()
+    }
+
+    /// The lock comes first, or another process could see the work as interrupted.
+    async fn record(&self, id: &Id, repo: &Repo, request: &Request, work: Vec<NewWork>) -> Result<Lock> {
+        let lock = self.store().lock(id).await?;
+        self.store()
+            .create(&Job { id: id.clone(), repo: repo.root.clone(), request: request.clone() }, work)
+            .await
+            .map(|()| lock)
+    }
+
+    pub(super) fn launch(&self, job: JobContext, session: Option<&str>, lock: Lock, span: Span) {
+        let (job, cancel) = (Arc::new(job), self.cancel_all.child_token());
+        self.services.running.insert(job.id.clone(), cancel.clone());
+        let run = match job.id.is_plan() {
+            true => futures_util::future::Either::Left(self.root.run_plan(job.clone(), cancel, span.clone())),
+            false => {
+                futures_util::future::Either::Right(self.root.run_task(job.clone(), session, cancel, span.clone()))
+            }
+        };
+        let dropped = self.dropped.clone();
+        let finish = async move {
+            if let Some(Err(failure)) = dropped.run_until_cancelled(run).await {
+                job.services.store.remember_unrecorded(&job.id, failure);
+            }
+            job.services.running.remove(&job.id);
+            drop(lock);
+        };
+        self.jobs.spawn(finish.instrument(span));
+    }
+}
+
+/// A plan's tasks as they will run, once all that can be checked has been.
+pub(super) async fn expand(plan: &Plan, repo: &Repo, base: &Base) -> Result<(Vec<Task>, Graph)> {
+    let in_plan = |failure| Failure { code: Code::InvalidPlan, ..failure };
+    let needs_files = plan.tasks.iter().any(|task| task.for_each.is_some());
+    let files = if needs_files {
+        repo.entries(&base.commit).await?.into_iter().map(|entry| entry.path).collect()
+    } else {
+        Vec::new()
+    };
+    let tasks = graph::expand(&plan.tasks, &files)?;
+    let graph = Graph::new(&tasks)?;
+    for task in &tasks {
+        validate_action(task)
+            .map_err(|failure| graph::locate(task, in_plan(failure).at(format!("task `{}`", task.name))))?;
+    }
+    Globs::new(&plan.protect).map_err(|failure| in_plan(failure).at("`protect`"))?;
+    plan.check
+        .as_deref()
+        .map_or(Ok(()), Command::validate)
+        .map_err(|failure| in_plan(failure).at("the plan's `check`"))?;
+    if let Some(branch) = &plan.branch {
+        repo.require_free_branch(branch).await?;
+    }
+    Ok((tasks, graph))
+}
+
+fn validate_action(task: &Task) -> Result<()> {
+    match &task.action {
+        Action::Prompt(_) => {}
+        Action::Rewrite(rewrite) => drop(Compiled::rewrite(rewrite)?),
+        Action::Run(command) => Command::validate(command)?,
+    }
+    task.check.as_deref().map_or(Ok(()), Command::validate)
+}
+
+pub(super) fn new_outcome(id: Id, task: &Task, host: &Host, trace_id: &str) -> Outcome {
+    let session_id =
+        task.needs_model().then(|| task.session.clone().unwrap_or_else(|| format!("s-{}", random_hex(12))));
+    Outcome { session_id, ..Outcome::queued(id, task.name.clone(), host.level(), trace_id.to_owned()) }
+}
+
+fn joined(span: Span, options: &Options) -> Span {
+    options.traceparent.iter().for_each(|traceparent| spans::join(&span, traceparent));
+    span
+}

@@ -1,0 +1,10 @@
+//! Decisions, as pure functions. Nothing here does I/O, and the time is passed in.
+
+pub mod admission;
+pub mod condense;
+pub mod edit;
+pub mod graph;
+pub mod loops;
+pub mod pace;
+pub mod schedule;
+pub mod test_removal;

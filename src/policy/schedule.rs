@@ -1,0 +1,151 @@
+//! Which of a plan's tasks may start, which may land, and which no longer can.
+
+use std::collections::BTreeSet;
+
+use super::graph::Graph;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum State {
+    Waiting,
+    Working,
+    HandedIn,
+    Landed,
+    Lost,
+}
+
+pub struct Schedule {
+    pub graph: Graph,
+    states: Vec<State>,
+    /// For each task, how many of those before it are outstanding.
+    unmet: Vec<usize>,
+    /// Whether the tasks of its own group have been let go on from its work.
+    has_released: Vec<bool>,
+    ready: BTreeSet<usize>,
+}
+
+impl Schedule {
+    pub fn new(graph: Graph) -> Self {
+        let unmet: Vec<_> = graph.after.iter().map(Vec::len).collect();
+        let ready = (0..unmet.len()).filter(|&task| unmet[task] == 0).collect();
+        Self { states: vec![State::Waiting; unmet.len()], has_released: vec![false; unmet.len()], unmet, ready, graph }
+    }
+
+    pub fn start_next(&mut self) -> Option<usize> {
+        let task = self.ready.pop_first()?;
+        self.states[task] = State::Working;
+        Some(task)
+    }
+
+    /// Notes that a task's work is ready. Returns whether its whole group now is.
+    pub fn hand_in(&mut self, task: usize) -> bool {
+        self.states[task] = State::HandedIn;
+        if !std::mem::replace(&mut self.has_released[task], true) {
+            self.release(task, true);
+        }
+        self.graph.group(task).iter().all(|&member| matches!(self.states[member], State::HandedIn | State::Landed))
+    }
+
+    pub fn send_back(&mut self, task: usize) {
+        self.states[task] = State::Waiting;
+        self.ready.insert(task);
+    }
+
+    pub fn land(&mut self, task: usize) {
+        self.hand_in(task);
+        self.states[task] = State::Landed;
+        self.ready.remove(&task);
+        self.release(task, false);
+    }
+
+    /// Gives up on a task. Returns the idle tasks that are lost with it; those at work find out when they end.
+    pub fn lose(&mut self, task: usize) -> Vec<usize> {
+        let (mut idle, mut pending) = (Vec::new(), vec![task]);
+        self.states[task] = State::Lost;
+        while let Some(lost) = pending.pop() {
+            self.ready.remove(&lost);
+            for &other in self.graph.dependants[lost].iter().chain(self.graph.group(lost)) {
+                match std::mem::replace(&mut self.states[other], State::Lost) {
+                    State::Lost => continue,
+                    State::Landed => {
+                        self.states[other] = State::Landed;
+                        continue;
+                    }
+                    State::Waiting | State::HandedIn => idle.push(other),
+                    State::Working => {}
+                }
+                pending.push(other);
+            }
+        }
+        idle
+    }
+
+    pub fn is_lost(&self, task: usize) -> bool {
+        self.states[task] == State::Lost
+    }
+
+    pub fn has_landed(&self, task: usize) -> bool {
+        self.states[task] == State::Landed
+    }
+
+    /// The tasks that have neither landed nor been lost.
+    pub fn open(&self) -> Vec<usize> {
+        (0..self.states.len()).filter(|&task| !self.is_lost(task) && !self.has_landed(task)).collect()
+    }
+
+    /// A task's own group goes on when it hands in; all others wait until it has landed.
+    fn release(&mut self, task: usize, own_group: bool) {
+        for &dependant in &self.graph.dependants[task] {
+            if (self.graph.group_of[dependant] == self.graph.group_of[task]) == own_group {
+                self.unmet[dependant] -= 1;
+                if self.unmet[dependant] == 0 && self.states[dependant] == State::Waiting {
+                    self.ready.insert(dependant);
+                }
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::Task;
+
+    /// 0 is staged for 1 and 2; 3 comes after 1; 4 stands alone.
+    fn staged_plan() -> Schedule {
+        let task = |name: &str| Task::run("true").named(name);
+        let tasks = [
+            Task { staged: true, ..task("0") },
+            task("1").after("0"),
+            task("2").after("0"),
+            task("3").after("1"),
+            task("4"),
+        ];
+        Schedule::new(Graph::new(&tasks).unwrap())
+    }
+
+    fn start_all(schedule: &mut Schedule) -> Vec<usize> {
+        std::iter::from_fn(|| schedule.start_next()).collect()
+    }
+
+    #[test]
+    fn a_group_starts_from_unlanded_work_and_others_wait_for_its_landing() {
+        let mut schedule = staged_plan();
+        assert_eq!(start_all(&mut schedule), [0, 4]);
+        assert!(!schedule.hand_in(0));
+        assert_eq!(start_all(&mut schedule), [1, 2]);
+        assert_eq!([schedule.hand_in(1), schedule.hand_in(2)], [false, true]);
+        assert_eq!(start_all(&mut schedule), [0; 0]);
+        (0..3).for_each(|task| schedule.land(task));
+        assert_eq!(start_all(&mut schedule), [3]);
+    }
+
+    #[test]
+    fn one_failure_loses_its_group_and_what_follows_and_nothing_else() {
+        let mut schedule = staged_plan();
+        start_all(&mut schedule);
+        schedule.hand_in(0);
+        start_all(&mut schedule);
+        assert_eq!(schedule.lose(2), [0, 3]);
+        assert_eq!((schedule.is_lost(1), schedule.open()), (true, vec![4]));
+    }
+}

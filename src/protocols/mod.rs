@@ -1,0 +1,10 @@
+//! Wire and file formats, and their parsers. Nothing here does I/O.
+
+pub mod arguments;
+pub mod chat;
+pub mod patch;
+pub mod plan_file;
+pub mod stream;
+pub mod text;
+pub mod text_calls;
+pub mod toml_file;

@@ -1,0 +1,51 @@
+//! File locks, which tell other processes who is at work. The kernel frees them when a process dies.
+
+use std::fs::{File, TryLockError};
+use std::path::PathBuf;
+use std::time::Duration;
+
+use super::Store;
+use crate::model::{Code, Id, OrFail, Result, digest_of};
+
+#[derive(Debug)]
+pub struct Lock(File);
+
+impl Drop for Lock {
+    fn drop(&mut self) {
+        // Closing is not enough while a child that was forked a moment ago has the file open too.
+        let _ = self.0.unlock();
+    }
+}
+
+impl Store {
+    fn lock_path(&self, name: &str) -> PathBuf {
+        self.home.join("locks").join(digest_of(name.as_bytes()))
+    }
+
+    pub fn try_lock(&self, name: &str) -> Result<Option<Lock>> {
+        let path = self.lock_path(name);
+        let file = std::fs::create_dir_all(self.home.join("locks"))
+            .and_then(|()| File::create(&path))
+            .or_fail(Code::Io, path.display())?;
+        match file.try_lock() {
+            Ok(()) => Ok(Some(Lock(file))),
+            Err(TryLockError::WouldBlock) => Ok(None),
+            Err(TryLockError::Error(error)) => Err(error).or_fail(Code::Io, path.display()),
+        }
+    }
+
+    /// Waits for a lock, in a way that can be cancelled.
+    pub async fn lock(&self, name: &str) -> Result<Lock> {
+        loop {
+            match self.try_lock(name)? {
+                Some(lock) => return Ok(lock),
+                None => tokio::time::sleep(Duration::from_millis(50)).await,
+            }
+        }
+    }
+
+    /// Whether a live process holds this job.
+    pub(super) fn is_held(&self, job: &Id) -> bool {
+        File::open(self.lock_path(job)).is_ok_and(|file| file.try_lock_shared().map(|()| Lock(file)).is_err())
+    }
+}

@@ -1,0 +1,333 @@
+//! The journal: a SQLite file that records all work and every step of it. docs/journal.md has the format.
+
+mod locks;
+mod records;
+mod schema;
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use dashmap::DashMap;
+use rusqlite::{Connection, OptionalExtension, TransactionBehavior, params};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use tokio::sync::{Mutex, watch};
+
+pub use locks::Lock;
+pub use records::{Job, Landing, NewWork, Progress, Request, Session, TaskRecord};
+
+use crate::model::{Code, Event, EventKind, Failure, Id, Listing, OrFail, Outcome, PlanOutcome, Result, Status, Work};
+
+const EVENTS_PER_READ: u32 = 500;
+
+#[derive(Clone, Debug)]
+pub struct Store {
+    home: PathBuf,
+    connection: Arc<Mutex<Connection>>,
+    /// Ticks when this process adds an event. Other processes' events are found by looking again.
+    added: watch::Sender<()>,
+    /// Ticks when this process ends a task or plan.
+    ended: watch::Sender<()>,
+    /// Why jobs of this process stopped, where the journal itself could not be told.
+    unrecorded: Arc<DashMap<Id, Failure>>,
+}
+
+/// One atomic write about one task or plan.
+pub struct Step {
+    id: Id,
+    conversation: Option<String>,
+    events: Vec<String>,
+    state: Option<(Status, String, String)>,
+}
+
+impl Step {
+    pub fn of(id: &Id) -> Self {
+        Self { id: id.clone(), conversation: None, events: Vec::new(), state: None }
+    }
+
+    pub fn task(record: &TaskRecord) -> Self {
+        Self {
+            state: Some((record.outcome.status, json(&record.outcome), json(&record.progress))),
+            ..Self::of(&record.outcome.id)
+        }
+    }
+
+    pub fn plan(outcome: &PlanOutcome) -> Self {
+        Self { state: Some((outcome.status, json(outcome), "{}".to_owned())), ..Self::of(&outcome.id) }
+    }
+
+    pub fn landing(outcome: &PlanOutcome, landing: &Landing) -> Self {
+        Self { state: Some((outcome.status, json(outcome), json(landing))), ..Self::of(&outcome.id) }
+    }
+
+    pub fn event(mut self, kind: &EventKind) -> Self {
+        self.events.push(json(kind));
+        self
+    }
+
+    /// Makes the events part of a conversation.
+    pub fn within(self, conversation: &str) -> Self {
+        Self { conversation: Some(conversation.to_owned()), ..self }
+    }
+}
+
+impl Store {
+    pub async fn open(home: &Path) -> Result<Self> {
+        let path = home.join("journal.sqlite");
+        let connection = tokio::task::spawn_blocking(move || schema::open(&path))
+            .await
+            .or_fail(Code::Crashed, "opening the journal")??;
+        Ok(Self {
+            home: home.to_owned(),
+            connection: Arc::new(Mutex::new(connection)),
+            added: watch::Sender::new(()),
+            ended: watch::Sender::new(()),
+            unrecorded: Arc::default(),
+        })
+    }
+
+    /// The folder for the logs of a task's or a plan's commands.
+    pub fn logs(&self, id: &Id) -> PathBuf {
+        self.home.join("logs").join(id.as_str())
+    }
+
+    async fn with<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&mut Connection) -> rusqlite::Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let mut connection = self.connection.clone().lock_owned().await;
+        tokio::task::spawn_blocking(move || work(&mut connection))
+            .await
+            .or_fail(Code::Crashed, "the journal")?
+            .map_err(schema::failure)
+    }
+
+    /// Records a lone task, or a plan and then its tasks.
+    pub async fn create(&self, job: &Job, work: Vec<NewWork>) -> Result<()> {
+        let (id, repo, request) = (job.id.clone(), job.repo.to_string_lossy().into_owned(), json(&job.request));
+        self.with(move |connection| {
+            let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
+            transaction.execute("INSERT INTO jobs (id, repo, request, created_ms) VALUES (?, ?, ?, ?)", params![id.as_str(), repo, request, now_ms()])?;
+            for NewWork { id: own, name, task, outcome } in work {
+                let sql = "INSERT INTO work (id, job_id, name, task, status, outcome, progress) VALUES (?, ?, ?, ?, 'queued', ?, '{}')";
+                transaction.prepare_cached(sql)?.execute(params![own.as_str(), id.as_str(), name, task, outcome])?;
+            }
+            transaction.commit()
+        })
+        .await
+    }
+
+    pub async fn write(&self, step: Step) -> Result<()> {
+        let is_ending = step.state.as_ref().is_some_and(|(status, ..)| status.is_finished());
+        self.with(move |connection| {
+            let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
+            let id = step.id.as_str();
+            if let Some((status, outcome, progress)) = step.state {
+                let sql = "UPDATE work SET status = ?, outcome = ?, progress = ? WHERE id = ?";
+                transaction.prepare_cached(sql)?.execute(params![status.as_str(), outcome, progress, id])?;
+            }
+            for event in step.events {
+                let sql = "INSERT INTO events (work_id, job_id, conversation, at_ms, body) SELECT id, job_id, ?, ?, ? FROM work WHERE id = ?";
+                transaction.prepare_cached(sql)?.execute(params![step.conversation, now_ms(), event, id])?;
+            }
+            transaction.commit()
+        })
+        .await?;
+        self.added.send_replace(());
+        if is_ending {
+            self.ended.send_replace(());
+        }
+        Ok(())
+    }
+
+    /// The id that `given` is, or is the start of.
+    pub async fn resolve(&self, given: &str) -> Result<Id> {
+        let prefix = given.to_owned();
+        let sql = "SELECT id FROM work WHERE id >= ?1 AND id < ?1 || 'z' AND length(?1) > 2 LIMIT 2";
+        let found: Vec<String> = self
+            .with(move |connection| connection.prepare_cached(sql)?.query_map([prefix], |row| row.get(0))?.collect())
+            .await?;
+        let hint = "`brant list` shows the ids.";
+        match &found[..] {
+            [id] => Ok(Id::new(id)),
+            [] => Err(Failure::new(Code::NotFound, format!("no task or plan has the id `{given}`")).hint(hint)),
+            _ => Err(Failure::new(Code::InvalidInput, format!("several ids start with `{given}`")).hint(hint)),
+        }
+    }
+
+    /// The job that a task or plan belongs to.
+    pub async fn job(&self, id: &Id) -> Result<Job> {
+        let id = id.clone();
+        let sql = "SELECT jobs.id, repo, request FROM jobs JOIN work ON work.job_id = jobs.id WHERE work.id = ?";
+        let read = |row: &rusqlite::Row<'_>| {
+            Ok(Job {
+                id: Id::new(row.get::<_, String>(0)?),
+                repo: row.get::<_, String>(1)?.into(),
+                request: parse(row, 2)?,
+            })
+        };
+        self.with(move |connection| connection.prepare_cached(sql)?.query_row([id.as_str()], read)).await
+    }
+
+    pub async fn task(&self, id: &Id) -> Result<TaskRecord> {
+        let id = id.clone();
+        let sql = "SELECT task, outcome, progress FROM work WHERE id = ?";
+        self.with(move |connection| connection.prepare_cached(sql)?.query_row([id.as_str()], read_task)).await
+    }
+
+    pub async fn tasks_of(&self, plan: &Id) -> Result<Vec<TaskRecord>> {
+        let plan = plan.clone();
+        let sql = "SELECT task, outcome, progress FROM work WHERE job_id = ? AND task IS NOT NULL ORDER BY rowid";
+        self.with(move |connection| connection.prepare_cached(sql)?.query_map([plan.as_str()], read_task)?.collect())
+            .await
+    }
+
+    /// A plan without its tasks, and the landing that it was about to make.
+    pub async fn plan(&self, id: &Id) -> Result<(PlanOutcome, Option<Landing>)> {
+        let id = id.clone();
+        let sql = "SELECT outcome, progress FROM work WHERE id = ?";
+        self.with(move |connection| {
+            connection.prepare_cached(sql)?.query_row([id.as_str()], |row| Ok((parse(row, 0)?, parse(row, 1).ok())))
+        })
+        .await
+    }
+
+    /// How work stands. Unfinished work that no process holds is `interrupted`.
+    pub async fn work(&self, id: &Id) -> Result<Work> {
+        // The lock is looked at first: work that ends in between then shows as it ended.
+        let job = self.job(id).await?.id;
+        let is_held = self.is_held(&job);
+        let own = id.clone();
+        let sql =
+            "SELECT task IS NULL, outcome FROM work WHERE id = ?1 OR (job_id = ?1 AND task IS NOT NULL) ORDER BY rowid";
+        let mut listing =
+            self.with(move |connection| read_listing(connection.prepare_cached(sql)?.query([own.as_str()])?)).await?;
+        if !is_held {
+            let gone = || Failure::new(Code::Interrupted, "the process that ran this work is gone");
+            mark_interrupted(&mut listing, &self.unrecorded.get(&job).map_or_else(gone, |cause| cause.clone()));
+        }
+        match (listing.plans.pop(), listing.tasks) {
+            (Some(plan), tasks) => Ok(Work::Plan(Box::new(PlanOutcome { tasks, ..plan }))),
+            (None, mut tasks) => tasks
+                .pop()
+                .map(|task| Work::Task(Box::new(task)))
+                .ok_or_else(|| Failure::new(Code::NotFound, format!("{id} is gone"))),
+        }
+    }
+
+    /// The work of one repository, or of all.
+    pub async fn list(&self, repo: Option<&Path>) -> Result<Listing> {
+        let repo = repo.map(|repo| repo.to_string_lossy().into_owned());
+        let sql = "SELECT id FROM jobs WHERE ?1 IS NULL OR repo = ?1 ORDER BY rowid";
+        let jobs: Vec<String> = self
+            .with(move |connection| connection.prepare_cached(sql)?.query_map([repo], |row| row.get(0))?.collect())
+            .await?;
+        let mut listing = Listing::default();
+        for id in jobs {
+            match self.work(&Id::new(id)).await? {
+                Work::Task(task) => listing.tasks.push(*task),
+                Work::Plan(plan) => {
+                    listing.tasks.extend(plan.tasks.iter().cloned());
+                    listing.plans.push(*plan);
+                }
+            }
+        }
+        Ok(listing)
+    }
+
+    /// Whether nothing more will happen to this work by itself.
+    pub async fn is_over(&self, id: &Id) -> Result<bool> {
+        let own = id.clone();
+        let sql = "SELECT job_id, status IN ('queued', 'running') FROM work WHERE id = ?";
+        let read = |row: &rusqlite::Row<'_>| Ok((row.get::<_, String>(0)?, row.get::<_, bool>(1)?));
+        let (job, is_open) =
+            self.with(move |connection| connection.prepare_cached(sql)?.query_row([own.as_str()], read)).await?;
+        Ok(!is_open || !self.is_held(&Id::new(job)))
+    }
+
+    /// The next events of a task, or of a plan and its tasks.
+    pub async fn events(&self, id: &Id, after: u64) -> Result<Vec<Event>> {
+        let id = id.clone();
+        self.with(move |connection| {
+            let column = if id.is_plan() { "job_id" } else { "work_id" };
+            let sql = format!(
+                "SELECT seq, at_ms, work_id, name, body FROM events JOIN work ON work.id = work_id \
+                 WHERE events.{column} = ? AND seq > ? ORDER BY seq LIMIT {EVENTS_PER_READ}"
+            );
+            let read = |row: &rusqlite::Row<'_>| {
+                let (seq, at_ms) = (row.get::<_, i64>(0)? as u64, row.get::<_, i64>(1)? as u64);
+                Ok(Event { seq, at_ms, id: Id::new(row.get::<_, String>(2)?), name: row.get(3)?, kind: parse(row, 4)? })
+            };
+            connection.prepare_cached(&sql)?.query_map(params![id.as_str(), after as i64], read)?.collect()
+        })
+        .await
+    }
+
+    pub fn remember_unrecorded(&self, job: &Id, failure: Failure) {
+        self.unrecorded.insert(job.clone(), failure);
+    }
+
+    pub fn endings(&self) -> watch::Receiver<()> {
+        self.ended.subscribe()
+    }
+
+    pub fn subscribe(&self) -> watch::Receiver<()> {
+        self.added.subscribe()
+    }
+
+    pub async fn conversation(&self, conversation: &str) -> Result<Vec<EventKind>> {
+        let conversation = conversation.to_owned();
+        let sql = "SELECT body FROM events WHERE conversation = ? ORDER BY seq";
+        self.with(move |connection| {
+            connection.prepare_cached(sql)?.query_map([conversation], |row| parse(row, 0))?.collect()
+        })
+        .await
+    }
+
+    pub async fn session(&self, repo: &Path, name: &str) -> Result<Option<Session>> {
+        let key = (repo.to_string_lossy().into_owned(), name.to_owned());
+        let sql = "SELECT state FROM sessions WHERE repo = ? AND name = ?";
+        self.with(move |connection| connection.prepare_cached(sql)?.query_row(key, |row| parse(row, 0)).optional())
+            .await
+    }
+
+    pub async fn save_session(&self, repo: &Path, name: &str, session: &Session) -> Result<()> {
+        let values = (repo.to_string_lossy().into_owned(), name.to_owned(), json(session));
+        let sql = "INSERT OR REPLACE INTO sessions (repo, name, state) VALUES (?, ?, ?)";
+        self.with(move |connection| connection.prepare_cached(sql)?.execute(values).map(drop)).await
+    }
+}
+
+fn read_task(row: &rusqlite::Row<'_>) -> rusqlite::Result<TaskRecord> {
+    Ok(TaskRecord { task: parse(row, 0)?, outcome: parse(row, 1)?, progress: parse(row, 2)? })
+}
+
+fn read_listing(mut rows: rusqlite::Rows<'_>) -> rusqlite::Result<Listing> {
+    let mut listing = Listing::default();
+    while let Some(row) = rows.next()? {
+        if row.get(0)? { listing.plans.push(parse(row, 1)?) } else { listing.tasks.push(parse::<Outcome>(row, 1)?) }
+    }
+    Ok(listing)
+}
+
+fn mark_interrupted(listing: &mut Listing, cause: &Failure) {
+    let tasks = listing.tasks.iter_mut().map(|task| (&mut task.status, &mut task.error));
+    let plans = listing.plans.iter_mut().map(|plan| (&mut plan.status, &mut plan.error));
+    for (status, error) in tasks.chain(plans).filter(|(status, _)| !status.is_finished()) {
+        (*status, *error) = (Status::Interrupted, Some(cause.clone()));
+    }
+}
+
+fn json(value: &impl Serialize) -> String {
+    serde_json::to_string(value).expect("plain data with string keys serialises")
+}
+
+fn parse<T: DeserializeOwned>(row: &rusqlite::Row<'_>, column: usize) -> rusqlite::Result<T> {
+    serde_json::from_str(row.get_ref(column)?.as_str()?)
+        .map_err(|error| rusqlite::Error::FromSqlConversionFailure(column, rusqlite::types::Type::Text, error.into()))
+}
+
+fn now_ms() -> i64 {
+    SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |since| since.as_millis() as i64)
+}

@@ -1,0 +1,115 @@
+//! What the journal keeps beside outcomes and events: enough to go on after a crash.
+
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+use super::json;
+use crate::model::{CheckResult, Id, Oid, Outcome, PlanOutcome, Status, Task, Usage};
+
+/// A plan or a lone task: what one process holds and runs.
+#[derive(Clone, Debug)]
+pub struct Job {
+    pub id: Id,
+    pub repo: PathBuf,
+    pub request: Request,
+}
+
+/// What the caller asked of a job as a whole.
+#[derive(Clone, Debug, Deserialize, Serialize)]
+pub struct Request {
+    /// The plan's check. A lone task's is its own.
+    pub check: Option<String>,
+    pub branch: String,
+    pub protect: Vec<String>,
+    pub allow_red_base: bool,
+    pub apply: bool,
+    /// What the user saw, or the revision that they named.
+    pub base: Oid,
+    /// The caller chose the base, so a session's earlier work doesn't.
+    pub has_fixed_base: bool,
+    /// Where in the checkout the caller stood.
+    pub subfolder: String,
+}
+
+/// A task or plan as it is first recorded.
+pub struct NewWork {
+    pub(super) id: Id,
+    pub(super) name: String,
+    pub(super) task: Option<String>,
+    pub(super) outcome: String,
+}
+
+impl NewWork {
+    pub fn task(task: &Task, outcome: &Outcome) -> Self {
+        Self { id: outcome.id.clone(), name: outcome.name.clone(), task: Some(json(task)), outcome: json(outcome) }
+    }
+
+    pub fn plan(outcome: &PlanOutcome) -> Self {
+        Self { id: outcome.id.clone(), name: "plan".to_owned(), task: None, outcome: json(outcome) }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct TaskRecord {
+    pub task: Task,
+    pub outcome: Outcome,
+    pub progress: Progress,
+}
+
+impl TaskRecord {
+    /// Puts an unfinished task back in line.
+    pub fn requeue(&mut self) -> &Self {
+        (self.outcome.status, self.outcome.error) = (Status::Queued, None);
+        self
+    }
+}
+
+/// How far a worker has come.
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+#[serde(default)]
+pub struct Progress {
+    /// The worker's last own commit, or its base. Absent until it has started.
+    pub head: Option<Oid>,
+    /// The conversation that has been told of this task.
+    pub conversation: Option<String>,
+    /// What the model must be told before it goes on.
+    pub news: Option<String>,
+    /// The user's commit or snapshot under this task and those of its session before it.
+    pub origin: Option<Oid>,
+    /// Files that were given to the worker with conflict markers.
+    pub conflicts: Vec<String>,
+    /// What it had used when its budget was last renewed.
+    pub spent_before: Usage,
+    pub repairs: u32,
+    pub scope_repairs: u32,
+    pub nudges: u32,
+    /// How often it was sent back from the landing queue.
+    pub returns: u32,
+    /// Time at work, without waiting.
+    pub active_ms: u64,
+    /// The work is done and has passed its own check.
+    pub handed_in: bool,
+}
+
+/// A conversation that lasts over several tasks.
+#[derive(Clone, Debug, Deserialize, Serialize)]
+pub struct Session {
+    /// The id of its current stage, which names its conversation.
+    pub current: String,
+    pub stage: u32,
+    /// The tasks of this stage, oldest first.
+    pub tasks: Vec<Id>,
+    /// What this stage was told of the ones before it.
+    pub handoff: Option<String>,
+}
+
+/// A move of a plan's branch, written down before it is made so that a crash can't hide it.
+#[derive(Clone, Debug, Deserialize, Serialize)]
+pub struct Landing {
+    pub branch: String,
+    pub tip: Oid,
+    pub check: Option<CheckResult>,
+    /// Each task, with the commit before its work and the one that holds it.
+    pub tasks: Vec<(Id, Oid, Oid)>,
+}

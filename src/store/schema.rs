@@ -1,0 +1,88 @@
+//! The journal's tables, and the steps from each version of them to the next.
+
+use std::path::Path;
+use std::time::Duration;
+
+use rusqlite::{Connection, ErrorCode, TransactionBehavior};
+
+use crate::model::{Code, Failure, OrFail, Result};
+
+/// Step N takes a journal from version N to N + 1. A released step never changes.
+const MIGRATIONS: &[&str] = &["
+    CREATE TABLE jobs (
+        id TEXT PRIMARY KEY,
+        repo TEXT NOT NULL,
+        request TEXT NOT NULL,
+        created_ms INTEGER NOT NULL
+    );
+    CREATE TABLE work (
+        id TEXT PRIMARY KEY,
+        job_id TEXT NOT NULL REFERENCES jobs ON DELETE CASCADE,
+        name TEXT NOT NULL,
+        task TEXT,
+        status TEXT NOT NULL,
+        outcome TEXT NOT NULL,
+        progress TEXT NOT NULL
+    );
+    CREATE INDEX work_of_job ON work (job_id);
+    CREATE TABLE events (
+        seq INTEGER PRIMARY KEY AUTOINCREMENT,
+        work_id TEXT NOT NULL REFERENCES work ON DELETE CASCADE,
+        job_id TEXT NOT NULL,
+        conversation TEXT,
+        at_ms INTEGER NOT NULL,
+        body TEXT NOT NULL
+    );
+    CREATE INDEX events_of_work ON events (work_id, seq);
+    CREATE INDEX events_of_job ON events (job_id, seq);
+    CREATE INDEX events_of_conversation ON events (conversation, seq) WHERE conversation IS NOT NULL;
+    CREATE TABLE sessions (
+        repo TEXT NOT NULL,
+        name TEXT NOT NULL,
+        state TEXT NOT NULL,
+        PRIMARY KEY (repo, name)
+    );
+"];
+
+const LOCK_PATIENCE: Duration = Duration::from_secs(15);
+
+pub fn open(path: &Path) -> Result<Connection> {
+    // SQLite's switch to WAL doesn't wait for a rival, so processes that start together take turns.
+    let turn = std::fs::File::create(path.with_extension("lock")).or_fail(Code::JournalFailed, path.display())?;
+    turn.lock().or_fail(Code::JournalFailed, path.display())?;
+    let here = |error| failure(error).at(path.display());
+    let mut connection = Connection::open(path).map_err(here)?;
+    connection.busy_timeout(LOCK_PATIENCE).map_err(here)?;
+    let version =
+        connection.pragma_query_value(None, "user_version", |row| row.get::<_, u32>(0)).map_err(here)? as usize;
+    let Some(steps) = MIGRATIONS.get(version..) else {
+        let message =
+            format!("{} has format {version}, and this brant knows formats up to {}", path.display(), MIGRATIONS.len());
+        return Err(Failure::new(Code::JournalTooNew, message));
+    };
+    migrate(&mut connection, steps).map_err(here)?;
+    Ok(connection)
+}
+
+fn migrate(connection: &mut Connection, steps: &[&str]) -> rusqlite::Result<()> {
+    connection.execute_batch("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA foreign_keys = ON;")?;
+    if steps.is_empty() {
+        return Ok(());
+    }
+    let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
+    steps.iter().try_for_each(|step| transaction.execute_batch(step))?;
+    transaction.pragma_update(None, "user_version", MIGRATIONS.len() as u32)?;
+    transaction.commit()
+}
+
+pub fn failure(error: rusqlite::Error) -> Failure {
+    let failure = Failure::new(Code::JournalFailed, format!("the journal: {error}"));
+    match error.sqlite_error_code() {
+        Some(ErrorCode::DiskFull) => Failure::new(Code::DiskFull, failure.message),
+        Some(ErrorCode::DatabaseBusy) => failure.hint("Another program holds it locked. Close that program."),
+        Some(ErrorCode::NotADatabase | ErrorCode::DatabaseCorrupt) => {
+            failure.hint("Move the file aside. Finished work is still on its git refs.")
+        }
+        _ => failure,
+    }
+}

@@ -1,0 +1,122 @@
+//! Every span that brant makes, named by OpenTelemetry's GenAI conventions where they apply.
+
+use std::collections::HashMap;
+
+use opentelemetry::propagation::TextMapPropagator;
+use opentelemetry::trace::{Status, TraceContextExt};
+use opentelemetry_sdk::propagation::TraceContextPropagator;
+use tracing::{Span, info_span};
+use tracing_opentelemetry::OpenTelemetrySpanExt;
+
+use crate::model::{Failure, Id, Result, Usage, random_hex};
+
+const TRACEPARENT: &str = "traceparent";
+
+pub fn plan(id: &Id) -> Span {
+    info_span!("invoke_workflow", gen_ai.operation.name = "invoke_workflow", brant.plan.id = id.as_str())
+}
+
+pub fn task(id: &Id, name: &str, kind: &str) -> Span {
+    info_span!(
+        "invoke_agent",
+        otel.name = format!("invoke_agent {name}"),
+        gen_ai.operation.name = "invoke_agent",
+        gen_ai.agent.name = name,
+        brant.task.id = id.as_str(),
+        brant.task.kind = kind,
+    )
+}
+
+/// Time spent waiting for room in `queue`.
+pub fn wait(queue: &str) -> Span {
+    info_span!("queue_wait", brant.queue = queue)
+}
+
+pub fn chat(model: &str, conversation: &str) -> Span {
+    info_span!(
+        "chat",
+        otel.name = format!("chat {model}"),
+        otel.kind = "client",
+        gen_ai.operation.name = "chat",
+        gen_ai.provider.name = "vllm",
+        gen_ai.request.model = model,
+        gen_ai.conversation.id = conversation,
+    )
+}
+
+pub fn tool(name: &str, call_id: &str) -> Span {
+    info_span!(
+        "execute_tool",
+        otel.name = format!("execute_tool {name}"),
+        gen_ai.operation.name = "execute_tool",
+        gen_ai.tool.name = name,
+        gen_ai.tool.call.id = call_id,
+    )
+}
+
+pub fn git(operation: &str) -> Span {
+    info_span!("git", otel.name = format!("git {operation}"))
+}
+
+pub fn check(command: &str) -> Span {
+    info_span!("check", brant.check.command = command)
+}
+
+pub fn setup() -> Span {
+    info_span!("setup")
+}
+
+/// One round of the landing queue.
+pub fn land() -> Span {
+    info_span!("land")
+}
+
+pub fn record_usage(span: &Span, usage: Usage) {
+    let counts = [
+        ("gen_ai.usage.input_tokens", usage.input_tokens),
+        ("gen_ai.usage.cache_read.input_tokens", usage.cached_tokens),
+        ("gen_ai.usage.output_tokens", usage.output_tokens),
+    ];
+    for (name, tokens) in counts {
+        span.set_attribute(name, i64::try_from(tokens).unwrap_or(i64::MAX));
+    }
+}
+
+pub fn record_first_token(span: &Span, after: std::time::Duration) {
+    span.set_attribute("gen_ai.response.time_to_first_chunk", after.as_secs_f64());
+}
+
+/// Marks `span` as failed. Only the code is recorded, since a message can quote files.
+pub fn record_failure(span: &Span, failure: &Failure) {
+    span.set_attribute("error.type", failure.code.as_str());
+    span.set_status(Status::error(failure.code.as_str()));
+}
+
+/// Runs `work` inside `span`, and marks the span if the work fails.
+pub fn within<T>(span: Span, work: impl Future<Output = Result<T>>) -> impl Future<Output = Result<T>> {
+    // Boxed, since futures that hold each other by value soon outgrow a thread's stack.
+    let work = Box::pin(tracing::Instrument::instrument(work, span.clone()));
+    async move { work.await.inspect_err(|failure| record_failure(&span, failure)) }
+}
+
+/// Puts `span` under a W3C `traceparent`. One that doesn't parse is ignored, as the standard asks.
+pub fn join(span: &Span, traceparent: &str) {
+    let carrier = HashMap::from([(TRACEPARENT.to_owned(), traceparent.to_owned())]);
+    let parent = TraceContextPropagator::new().extract_with_context(&opentelemetry::Context::new(), &carrier);
+    if parent.span().span_context().is_valid() {
+        // It fails only where no subscriber takes spans.
+        let _ = span.set_parent(parent);
+    }
+}
+
+pub fn traceparent(span: &Span) -> Option<String> {
+    let mut carrier = HashMap::new();
+    TraceContextPropagator::new().inject_context(&span.context(), &mut carrier);
+    carrier.remove(TRACEPARENT)
+}
+
+/// The id of the span's trace, or a fresh one where nothing is traced.
+pub fn trace_id(span: &Span) -> String {
+    let context = span.context().span().span_context().clone();
+    if context.is_valid() { context.trace_id().to_string() } else { random_hex(32) }
+}

@@ -1,0 +1,173 @@
+//! Saves a worktree's files as a git tree, while commands may still be running in it.
+
+use std::fs;
+use std::io;
+use std::os::unix::fs::{FileTypeExt, PermissionsExt};
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use cap_std::fs::Dir;
+use serde::{Deserialize, Serialize};
+
+use super::{Worktree, blocking, disk, pool};
+use crate::files::os_path;
+use crate::git::{Repo, task_ref};
+use crate::model::{Code, Failure, Id, Oid, OrFail, Result};
+use crate::sandbox::Place;
+
+/// Running any Python leaves these, and many small projects don't ignore them.
+const LITTER: &[&str] = &["__pycache__/", ".pytest_cache/", ".mypy_cache/", ".ruff_cache/"];
+
+/// The task whose work is in a worktree, and what is needed to save it for that task.
+#[derive(Deserialize, Serialize)]
+struct Owner {
+    id: Id,
+    /// The commit that the work builds on.
+    head: Oid,
+    excludes: Vec<String>,
+}
+
+/// Saves what a dead worker of this task left in a worktree. Returns whether there was one.
+pub async fn recover(repo: &Arc<Repo>, id: &Id) -> Result<bool> {
+    let mut found = false;
+    for folder in fs::read_dir(pool(repo)).into_iter().flatten().flatten().map(|entry| entry.path()) {
+        // Its keeper holds the lock until the last of its commands is dead.
+        while read_owner(&folder).is_some_and(|owner| owner.id == *id) {
+            found = true;
+            match Worktree::try_lease(repo, folder.clone())? {
+                Some(worktree) => worktree.salvage().await?,
+                None => tokio::time::sleep(Duration::from_millis(20)).await,
+            }
+        }
+    }
+    Ok(found)
+}
+
+fn read_owner(folder: &Path) -> Option<Owner> {
+    serde_json::from_slice(&fs::read(folder.join("owner")).ok()?).ok()
+}
+
+impl Worktree {
+    /// Marks the files as a task's work on top of `head`, so that nobody reuses them unsaved.
+    pub fn claim(&self, id: &Id, head: &Oid) -> Result<()> {
+        let owner = Owner { id: id.clone(), head: head.clone(), excludes: self.excludes() };
+        let (draft, file) = (self.folder.join("owner.new"), self.folder.join("owner"));
+        let write = || fs::write(&draft, serde_json::to_vec(&owner)?).and_then(|()| fs::rename(&draft, &file));
+        write().or_fail(Code::Io, file.display())
+    }
+
+    /// Says that all of the work is on its ref.
+    pub fn disclaim(&self) -> Result<()> {
+        disk::remove(&self.folder.join("owner")).or_fail(Code::Io, self.folder.display())
+    }
+
+    pub(super) async fn salvage(&self) -> Result<()> {
+        let Some(owner) = read_owner(&self.folder) else { return Ok(()) };
+        if self.tree().is_dir() && self.index().is_file() {
+            let tree = self.save_without(&owner.excludes).await?;
+            let commit = self.repo.commit(&tree, Some(&owner.head), "Unfinished work").await?;
+            self.repo.set_ref(&task_ref(&owner.id), &commit).await?;
+        }
+        self.disclaim()
+    }
+
+    /// Patterns for what is in the worktree and is not the worker's work.
+    pub(super) fn excludes(&self) -> Vec<String> {
+        let escape = |path: &str| {
+            path.chars().flat_map(|c| "*?[\\ ".contains(c).then_some('\\').into_iter().chain([c])).collect::<String>()
+        };
+        let shared = self
+            .shared
+            .iter()
+            .filter_map(|place| if let Place::Tree(path) = place { Some(format!("/{}", escape(path))) } else { None });
+        LITTER.iter().map(|pattern| (*pattern).to_owned()).chain(shared).collect()
+    }
+
+    /// The tree of the files that aren't ignored.
+    pub async fn save(&self) -> Result<Oid> {
+        self.save_without(&self.excludes()).await
+    }
+
+    async fn save_without(&self, excludes: &[String]) -> Result<Oid> {
+        if !self.tree().is_dir() {
+            return Err(Failure::new(Code::Io, format!("the worktree {} was deleted", self.tree().display()))
+                .hint("Its last saved state is kept."));
+        }
+        let mut paths = self.changed_paths(excludes).await?;
+        paths.retain(|path| !self.submodule_paths().any(|submodule| submodule == path));
+        if !paths.is_empty() {
+            // Git would follow a folder that a command swaps for a link at the right moment, and
+            // save a file from outside. So it reads hard links, which cap-std makes.
+            let (tree, stage, staged) = (self.tree(), self.folder.join("stage"), paths.clone());
+            blocking("saving a worktree", move || link_files(&tree, &stage, &staged)).await?;
+            // Tracked paths come last in the listing, and must go first where a file replaced a folder.
+            paths.reverse();
+            let git = self.git_in(&self.folder.join("stage"));
+            git.args(["update-index", "--add", "--remove", "--replace", "-z", "--stdin"])
+                .input_paths(&paths)
+                .run()
+                .await?;
+        }
+        self.git().args(["write-tree"]).oid().await
+    }
+
+    /// Not `git add`, which runs git inside any repository that a command has planted.
+    async fn changed_paths(&self, excludes: &[String]) -> Result<Vec<String>> {
+        const ROUNDS: u64 = 8;
+        for round in 1..=ROUNDS {
+            let listing =
+                self.git().args(["ls-files", "-z", "--modified", "--others", "--exclude-standard", "--deduplicate"]);
+            let listing = listing.args(excludes.iter().map(|pattern| format!("--exclude={pattern}"))).paths();
+            let listed =
+                tokio::time::timeout(Duration::from_secs(2 * round * round), listing).await.ok().transpose()?;
+            let nested: Vec<_> = listed.iter().flatten().filter(|path| path.ends_with('/')).cloned().collect();
+            match listed {
+                Some(paths) if nested.is_empty() => return Ok(paths),
+                _ => {
+                    let tree = self.tree();
+                    blocking("saving a worktree", move || remove_obstacles(&tree, &nested)).await?;
+                }
+            }
+        }
+        Err(Failure::new(Code::GitFailed, "git can't list the worktree's files"))
+    }
+}
+
+/// Git lists nothing inside a nested repository, and waits for ever on an ignore file that is a pipe.
+fn remove_obstacles(tree: &Path, nested: &[String]) -> io::Result<()> {
+    let dir = Dir::open_ambient_dir(tree, cap_std::ambient_authority())?;
+    for git_dir in nested.iter().map(|folder| os_path(folder).join(".git")) {
+        dir.remove_file(&git_dir).or_else(|_| dir.remove_dir_all(&git_dir))?;
+    }
+    disk::walk(tree, &mut |path, entry| {
+        let is_trap = entry.file_type()?.is_fifo() && entry.file_name().as_encoded_bytes().starts_with(b".git");
+        if is_trap { dir.remove_file(path).map(|()| false) } else { Ok(nested.is_empty()) }
+    })
+}
+
+fn link_files(tree: &Path, stage: &Path, paths: &[String]) -> io::Result<()> {
+    disk::remove(stage)?;
+    fs::create_dir(stage)?;
+    let [from, to] = [tree, stage].map(|folder| Dir::open_ambient_dir(folder, cap_std::ambient_authority()));
+    let (from, to) = (from?, to?);
+    for path in paths.iter().map(|path| os_path(path)) {
+        let is_real_folder = |folder: &Path| {
+            folder.as_os_str().is_empty() || from.symlink_metadata(folder).is_ok_and(|about| about.is_dir())
+        };
+        // What isn't staged counts as deleted.
+        if !path.ancestors().skip(1).all(is_real_folder)
+            || !from.symlink_metadata(&path).is_ok_and(|about| about.is_file() || about.is_symlink())
+        {
+            continue;
+        }
+        to.create_dir_all(path.parent().unwrap_or(&path))?;
+        if disk::unless_gone(from.hard_link(&path, &to, &path))?.is_some() {
+            let about = stage.join(&path).symlink_metadata()?;
+            if about.is_file() && about.permissions().mode() & 0o400 == 0 {
+                fs::set_permissions(stage.join(&path), fs::Permissions::from_mode(about.permissions().mode() | 0o400))?;
+            }
+        }
+    }
+    Ok(())
+}

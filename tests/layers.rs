@@ -1,0 +1,61 @@
+//! The code keeps to the map in ARCHITECTURE.md, and the docs to the code.
+
+use std::path::Path;
+
+/// A module may use only those in rows above its own.
+const ROWS: &[&[&str]] = &[
+    &["model"],
+    &["protocols"],
+    &["config", "telemetry"],
+    &["policy"],
+    &["ast", "engine", "sandbox", "store"],
+    &["files"],
+    &["git"],
+    &["worktree"],
+    &["actors"],
+    &["orchestrator"],
+];
+
+/// Crates that only one module may know.
+const CONFINED: &[(&str, &str)] =
+    &[("ractor", "actors"), ("rusqlite", "store"), ("clap", "cli"), ("axum", "cli"), ("seccompiler", "sandbox")];
+
+fn read(path: &str) -> String {
+    std::fs::read_to_string(Path::new(env!("CARGO_MANIFEST_DIR")).join(path)).unwrap()
+}
+
+#[test]
+fn modules_use_only_the_layers_above_them() {
+    let source = Path::new(env!("CARGO_MANIFEST_DIR")).join("src");
+    let row = |module: &str| {
+        ROWS.iter().position(|row| row.contains(&module)).unwrap_or_else(|| panic!("`{module}` has no row"))
+    };
+    for path in ignore::Walk::new(&source)
+        .map(|entry| entry.unwrap().into_path())
+        .filter(|path| path.is_file() && path.parent() != Some(&source))
+    {
+        let module = path.strip_prefix(&source).unwrap().iter().next().unwrap().to_str().unwrap();
+        let code = std::fs::read_to_string(&path).unwrap();
+        for (name, owner) in CONFINED {
+            assert!(module == *owner || !code.contains(&format!("{name}::")), "{path:?} uses {name}");
+        }
+        for used in code.split("crate::").skip(1).map(|rest| rest.split(|c: char| !c.is_alphanumeric()).next().unwrap())
+        {
+            assert!(used == module || row(used) < row(module), "{path:?} uses {used}");
+        }
+    }
+}
+
+#[test]
+fn every_error_code_and_setting_is_documented() {
+    let outcomes = read("docs/outcomes.md");
+    for code in brant::Code::ALL {
+        assert!(outcomes.contains(&format!("| `{code}` |")), "{code}");
+    }
+    let (page, defaults) = (read("docs/configuration.md"), serde_json::to_value(brant::Config::defaults("")).unwrap());
+    for (section, settings) in defaults.as_object().unwrap() {
+        for key in settings.as_object().unwrap().keys() {
+            assert!(page.contains(&format!("`{section}.{key}`")), "{section}.{key}");
+        }
+    }
+}
