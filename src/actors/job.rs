@@ -12,7 +12,7 @@ use super::git::Git;
 use super::tools::Toolbox;
 use crate::config::Config;
 use crate::engine::Model;
-use crate::model::{Code, Failure, Id, Oid, OrFail, Result};
+use crate::model::{Code, Failure, Id, OrFail, Result};
 use crate::sandbox::Host;
 use crate::store::{Request, Store};
 use crate::telemetry::spans;
@@ -87,21 +87,11 @@ impl JobContext {
         &self.services.store
     }
 
-    pub(super) async fn apply(&self, base: Oid, commit: Oid) -> Result<()> {
-        apply(self.store(), &self.git, base, commit).await.map(drop)
-    }
-
     /// Waits for room to run a command.
     pub(super) async fn command_turn(&self, cancel: &CancellationToken) -> Result<OwnedSemaphorePermit> {
         let permit = take_turn(&self.services.commands, "commands", cancel).await?;
         self.host.require_free_disk().map(|()| permit)
     }
-}
-
-/// Merges work into the user's files. One process at a time does, so that none overwrites another's.
-pub async fn apply(store: &Store, git: &Git, base: Oid, commit: Oid) -> Result<Vec<String>> {
-    let turn = store.lock(&format!("apply\0{}", git.repo.root.display())).await?;
-    git.run("apply", async move |repo| repo.apply(&base, &commit).await.inspect(|_| drop(turn))).await
 }
 
 pub async fn take_turn(room: &Arc<Semaphore>, queue: &str, cancel: &CancellationToken) -> Result<OwnedSemaphorePermit> {

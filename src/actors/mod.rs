@@ -9,6 +9,7 @@
 //! ```
 
 mod address;
+mod apply;
 mod ast;
 mod check;
 mod engine;
@@ -22,8 +23,9 @@ mod tools;
 mod worker;
 mod workspace;
 
+pub use apply::{apply, apply_task};
 pub use git::Git;
-pub use job::{JobContext, Services, apply};
+pub use job::{JobContext, Services};
 pub use root::Root;
 pub use tools::CustomTool;
 pub(crate) use tools::Toolbox;

@@ -19,8 +19,8 @@ use crate::worktree::{Worktree, is_manifest};
 
 pub const UNFINISHED: &str = "Unfinished work";
 
-/// A reply that comes sooner than this leaves no idle time to save in.
-const CHECKPOINT_DELAY: Duration = Duration::from_millis(150);
+/// Quick turns share one checkpoint.
+const CHECKPOINT_DELAY: Duration = Duration::from_millis(500);
 
 pub struct Workspace {
     pub runner: Runner,
@@ -205,7 +205,9 @@ impl Workspace {
 
     /// Saves in the background. It guards only against the loss of the worktree itself, so it may fail.
     pub fn checkpoint(&mut self) {
-        let Some(worktree) = self.worktree.clone().filter(|_| !self.read_only) else { return };
+        let Some(worktree) = self.worktree.clone().filter(|_| !self.read_only && !self.is_checkpoint_due()) else {
+            return;
+        };
         let save = save(self.runner.clone(), worktree, self.head.clone(), UNFINISHED.to_owned());
         let later = async move {
             tokio::time::sleep(CHECKPOINT_DELAY).await;
@@ -214,8 +216,8 @@ impl Workspace {
         self.checkpoint = Some(AbortOnDropHandle::new(tokio::spawn(later.in_current_span())));
     }
 
-    pub fn skip_checkpoint(&mut self) {
-        self.checkpoint = None;
+    fn is_checkpoint_due(&self) -> bool {
+        self.checkpoint.as_ref().is_some_and(|checkpoint| !checkpoint.is_finished())
     }
 
     /// Stops every command. Returns whether a tool could have changed the files.

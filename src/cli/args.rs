@@ -75,8 +75,65 @@ pub enum Command {
         #[arg(long)]
         force: bool,
     },
+    /// Apply a patch to this directory's files, all or nothing
+    #[command(
+        after_help = "The format is detected: SEARCH/REPLACE, Codex's, or a unified diff.\n\nExample:\n  git diff | brant -C ../copy patch"
+    )]
+    Patch {
+        /// The patch [default: stdin]
+        file: Option<PathBuf>,
+        #[command(flatten)]
+        edit: Edit,
+    },
+    /// Search or rewrite code by its syntax
+    #[command(subcommand)]
+    Ast(Ast),
     /// Print the settings in force
     Config,
+}
+
+#[derive(Subcommand)]
+pub enum Ast {
+    /// Find code that matches a pattern
+    #[command(
+        override_usage = "brant ast search [OPTIONS] PATTERN [PATH]...\n       brant ast search [OPTIONS] --rule FILE [PATH]..."
+    )]
+    #[command(after_help = "Example:\n  brant ast search '$X.unwrap()' src")]
+    Search(AstQuery),
+    /// Rewrite code that matches a pattern, all or nothing
+    #[command(
+        override_usage = "brant ast replace [OPTIONS] PATTERN REWRITE [PATH]...\n       brant ast replace [OPTIONS] --rule FILE [PATH]..."
+    )]
+    #[command(after_help = "Example:\n  brant ast replace '$X.len() == 0' '$X.is_empty()' src --dry-run")]
+    Replace {
+        #[command(flatten)]
+        query: AstQuery,
+        #[command(flatten)]
+        edit: Edit,
+    },
+}
+
+#[derive(Args)]
+pub struct AstQuery {
+    /// The pattern, in which $X is one node and $$$X a list; for `replace` its rewrite; then files, folders or globs
+    #[arg(value_name = "ARGUMENT", required_unless_present = "rule")]
+    pub words: Vec<String>,
+    /// The language [default: by each file's extension]
+    #[arg(long)]
+    pub lang: Option<String>,
+    /// A file of ast-grep rules in YAML, in place of the pattern and the rewrite
+    #[arg(long, value_name = "FILE", conflicts_with = "lang")]
+    pub rule: Option<PathBuf>,
+}
+
+#[derive(Args)]
+pub struct Edit {
+    /// Show the result, and write nothing
+    #[arg(long)]
+    pub dry_run: bool,
+    /// Allow an edit that adds parse errors
+    #[arg(long)]
+    pub force: bool,
 }
 
 #[derive(Args)]

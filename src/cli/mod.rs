@@ -3,6 +3,7 @@
 mod args;
 mod control;
 mod demo;
+mod edit;
 mod inspect;
 mod output;
 mod progress;
@@ -16,7 +17,7 @@ use std::process::ExitCode;
 use brant::{Code, Config, Failure, Orchestrator, Result, Telemetry};
 use clap::Parser;
 
-use self::args::{Cli, Command};
+use self::args::{Ast, Cli, Command};
 use self::output::Output;
 
 /// Above the largest input that any command takes, so that the command can refuse it by name.
@@ -82,6 +83,9 @@ fn run(context: &Context, command: Command) -> Result<Exit> {
             Command::Logs { work, follow } => inspect::logs(context, &work.id, follow).await,
             Command::Diff(work) => inspect::diff(context, &work.id).await,
             Command::Land { work, force } => control::land(context, &work.id, force).await,
+            Command::Patch { file, edit } => edit::patch(context, file.as_deref(), &edit),
+            Command::Ast(Ast::Search(query)) => edit::search(context, query),
+            Command::Ast(Ast::Replace { query, edit }) => edit::replace(context, query, &edit),
             Command::Config => inspect::config(context),
         }
     });

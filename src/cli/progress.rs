@@ -1,7 +1,6 @@
 //! Progress on stderr: a live line for each running task on a terminal, and plain lines elsewhere.
 
 use std::collections::HashMap;
-use std::time::Duration;
 
 use brant::{Event, EventKind, Id, Status, Work};
 use console::style;
@@ -21,7 +20,7 @@ pub struct Progress {
 struct Live {
     all: MultiProgress,
     lines: HashMap<Id, ProgressBar>,
-    footer: ProgressBar,
+    total: ProgressBar,
 }
 
 impl Progress {
@@ -37,14 +36,18 @@ impl Progress {
         let all = MultiProgress::new();
         let live = (!all.is_hidden()).then(|| {
             let done = tasks.iter().filter(|task| task.status == Status::Completed).count();
-            let footer = ProgressBar::new(tasks.len() as u64)
+            let total = ProgressBar::new(tasks.len() as u64)
                 .with_position(done as u64)
                 .with_style(template("  {pos} of {len} tasks ended, {elapsed}"));
-            let footer = all.add(footer);
-            footer.enable_steady_tick(Duration::from_millis(250));
-            Live { all, lines: HashMap::new(), footer }
+            let total = all.add(total);
+            Live { all, lines: HashMap::new(), total }
         });
         Self { live, name_width, tokens: HashMap::new() }
+    }
+
+    /// Moves the spinners and clocks on.
+    pub fn tick(&self) {
+        self.live.iter().flat_map(|live| live.lines.values().chain([&live.total])).for_each(ProgressBar::tick);
     }
 
     pub fn say(&self, text: &str) {
@@ -79,7 +82,7 @@ impl Live {
         let line = self.lines.entry(event.id.clone()).or_insert_with(|| {
             let line =
                 ProgressBar::new_spinner().with_style(template("{spinner:.cyan} {prefix}  {elapsed:>3}  {wide_msg}"));
-            self.all.insert_before(&self.footer, line)
+            self.all.add(line)
         });
         line.set_prefix(format!("{name}  {used:>13}"));
         let what = describe(&event.kind).unwrap_or_default();
@@ -91,7 +94,7 @@ impl Live {
                     let _ = self
                         .all
                         .println(format!("{mark} {name}  {used:>13}  {:>2}s  {what}", line.elapsed().as_secs()));
-                    self.footer.inc(1);
+                    self.total.inc(1);
                 }
                 line.finish_and_clear();
                 self.lines.remove(&event.id).inspect(|line| self.all.remove(line));
@@ -106,7 +109,7 @@ impl Live {
 
 impl Drop for Live {
     fn drop(&mut self) {
-        self.lines.values().chain([&self.footer]).for_each(ProgressBar::finish_and_clear);
+        self.lines.values().chain([&self.total]).for_each(ProgressBar::finish_and_clear);
     }
 }
 

@@ -16,7 +16,7 @@ pub fn work(work: &Work) -> String {
 }
 
 fn task(task: &Outcome) -> Vec<String> {
-    let mut facts = vec![format!("Task {} {}.", task.id, task.status)];
+    let mut facts = vec![format!("Task {}: {}.", task.id, task.status)];
     facts.extend(task.error.as_ref().map(failure));
     let mut files = task.files_changed.iter().take(FILES_SHOWN).cloned().collect::<Vec<_>>().join(", ");
     files.push_str(if task.files_changed.len() > FILES_SHOWN { ", …" } else { "" });
@@ -62,7 +62,7 @@ fn plan(plan: &PlanOutcome) -> Vec<String> {
     };
     let completed = plan.tasks.iter().filter(|task| task.status == Status::Completed).count();
     let mut facts = vec![format!(
-        "Plan {} {}: {completed} of {} completed.",
+        "Plan {}: {}, with {completed} of {} completed.",
         plan.id,
         plan.status,
         count(plan.tasks.len(), "task")

@@ -54,8 +54,10 @@ pub async fn attend(
     };
     let mut progress = Progress::new(&orchestrator.work(&id).await?);
     let (mut events, mut is_interrupted) = (orchestrator.events(&id).await?, false);
+    let mut ticks = tokio::time::interval(std::time::Duration::from_millis(200));
     loop {
         tokio::select! {
+            _ = ticks.tick() => progress.tick(),
             event = events.try_next() => match event? {
                 Some(event) => progress.show(&event),
                 None => break,

@@ -22,6 +22,12 @@ impl Repo {
         Ok(found.then(|| Oid::new(String::from_utf8_lossy(&output).trim())))
     }
 
+    /// Whether the user has merged `commit`.
+    pub async fn is_in_head(&self, commit: &Oid) -> Result<bool> {
+        let Some(head) = self.find_commit("HEAD").await? else { return Ok(false) };
+        Ok(self.git().args(["merge-base", "--is-ancestor", commit, &head]).ask().await?.0)
+    }
+
     pub async fn tree_of(&self, commit: &Oid) -> Result<Oid> {
         self.git().args(["rev-parse", &format!("{commit}^{{tree}}")]).oid().await
     }

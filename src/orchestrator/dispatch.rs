@@ -139,7 +139,7 @@ impl Orchestrator {
                 "this folder is no git repository, so the branch is brant's own: see the work with `brant diff`, and take it with `brant land`",
             ),
             (_, true) => Some(
-                "the work starts from a snapshot commit of your uncommitted files, so don't merge or push its branch: use `brant land`",
+                "the work starts from a snapshot commit of your uncommitted files, so its branch is not for merging or pushing, and --apply or `brant land` takes it",
             ),
             _ => None,
         };

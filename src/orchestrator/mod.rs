@@ -151,27 +151,33 @@ impl Orchestrator {
     pub async fn land(&self, id: &str, force: bool) -> Result<Vec<String>> {
         let work = self.work(id).await?;
         let (id, status) = (work.id(), work.status());
-        if !status.is_finished() || (status != Status::Completed && !force) {
+        // Work that only failed to be applied is whole, and checked.
+        let is_whole = match &work {
+            Work::Task(task) => status == Status::Completed || task.branch.is_some(),
+            Work::Plan(plan) => plan.tasks.iter().all(|task| task.status == Status::Completed),
+        };
+        if !status.is_finished() || !(is_whole || force) {
             let hint = if status.is_finished() {
                 "Look at it with `brant diff`; --force takes it all the same."
             } else {
                 "Wait until it has ended."
             };
-            return Err(Failure::new(Code::NotCompleted, format!("{id} is {status}, not completed")).hint(hint));
+            return Err(
+                Failure::new(Code::NotCompleted, format!("{id} has not completed: its status is {status}")).hint(hint)
+            );
         }
         let (git, store) = (self.git(&self.store().job(id).await?.repo).await?, self.store());
-        let Some((base, commit)) = self.change_of(&work, &git.repo).await? else { return Ok(Vec::new()) };
-        if id.is_plan() {
-            let paths = actors::apply(store, &git, base, commit).await?;
-            let (outcome, _) = store.plan(id).await?;
-            return store.write(Step::plan(&PlanOutcome { applied: true, ..outcome })).await.map(|()| paths);
+        let change = self.change_of(&work, &git.repo).await?;
+        if !id.is_plan() {
+            let mut record = store.task(id).await?;
+            record.outcome.commit = change.map(|(_, commit)| commit);
+            let paths = actors::apply_task(store, &git, &mut record).await?;
+            return store.write(Step::task(&record)).await.map(|()| paths);
         }
-        let mut record = store.task(id).await?;
-        // A follow-up stands on its session's earlier work, which comes with it.
-        let base = record.progress.origin.clone().filter(|_| record.outcome.plan_id.is_none()).unwrap_or(base);
+        let Some((base, commit)) = change else { return Ok(Vec::new()) };
         let paths = actors::apply(store, &git, base, commit).await?;
-        record.outcome.applied = true;
-        store.write(Step::task(&record)).await.map(|()| paths)
+        let (outcome, _) = store.plan(id).await?;
+        store.write(Step::plan(&PlanOutcome { applied: true, ..outcome })).await.map(|()| paths)
     }
 
     /// The commits before and after the work.

@@ -75,8 +75,8 @@ pub struct Progress {
     pub conversation: Option<String>,
     /// What the model must be told before it goes on.
     pub news: Option<String>,
-    /// The user's commit or snapshot under this task and those of its session before it.
-    pub origin: Option<Oid>,
+    /// The earlier task of its session whose work it stands on, and which the user didn't have.
+    pub follows: Option<Id>,
     /// Files that were given to the worker with conflict markers.
     pub conflicts: Vec<String>,
     /// What it had used when its budget was last renewed.

@@ -28,6 +28,10 @@ impl Gate {
         self.0.1.notify_all();
     }
 
+    pub fn arrivals(&self) -> usize {
+        *self.0.0.lock().unwrap()
+    }
+
     pub fn wait_for(&self, arrivals: usize) {
         let (count, changed) = &*self.0;
         let timed_out = changed

@@ -202,3 +202,12 @@ pub fn text(value: &Value) -> &str {
 pub fn send_signal(child: &Child, signal: rustix::process::Signal) {
     rustix::process::kill_process(rustix::process::Pid::from_child(child), signal).unwrap();
 }
+
+/// The live processes that have `word` on their command line.
+pub fn processes_with(word: &str) -> Vec<rustix::process::Pid> {
+    let has_word = |entry: &std::fs::DirEntry| {
+        String::from_utf8_lossy(&std::fs::read(entry.path().join("cmdline")).unwrap_or_default()).contains(word)
+    };
+    let entries = std::fs::read_dir("/proc").unwrap().flatten().filter(has_word);
+    entries.filter_map(|entry| rustix::process::Pid::from_raw(entry.file_name().to_str()?.parse().ok()?)).collect()
+}

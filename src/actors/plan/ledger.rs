@@ -4,6 +4,7 @@ use tracing::Span;
 
 use super::landing::{Reason, Rejection};
 use super::stack::{Change, Stacked, conflict_failure};
+use crate::actors::apply;
 use crate::actors::check::{Runner, check_failure};
 use crate::actors::worker::{self, commit_message, returned_for_check, returned_for_conflict};
 use crate::actors::workspace::UNFINISHED;
@@ -11,7 +12,7 @@ use crate::git::task_ref;
 use crate::model::{CheckResult, Code, EventKind, Failure, Id, Oid, PlanOutcome, Result, Status};
 use crate::policy::graph::Graph;
 use crate::policy::schedule::Schedule;
-use crate::protocols::text::some_of;
+use crate::protocols::text::{self, some_of};
 use crate::store::{Landing, Step, TaskRecord};
 use crate::telemetry::spans;
 
@@ -242,7 +243,7 @@ impl Ledger {
             return Ok(Err(failure));
         }
         if record.task.needs_model() {
-            let (name, base) = (task_ref(&id), onto.clone());
+            let (name, base, own) = (task_ref(&id), onto.clone(), change.commit.clone());
             let rebased = job.git.run("merge", async move |repo| {
                 let merge = repo.merge(&change.base, &onto, &change.commit).await?;
                 let commit = repo.commit(&merge.tree, Some(&onto), UNFINISHED).await?;
@@ -250,7 +251,30 @@ impl Ledger {
             });
             let (commit, conflicts) = rebased.await?;
             if !conflicts.is_empty() {
-                news = format!("{}\n\n{news}", returned_for_conflict(&conflicts));
+                let mut unmarked = Vec::new();
+                for path in &conflicts {
+                    let content = job.git.repo.read_file(&commit, path).await?.unwrap_or_default();
+                    match text::decode(&content) {
+                        // No model can join two binary files.
+                        None => {
+                            return job
+                                .git
+                                .repo
+                                .set_ref(&task_ref(&id), &own)
+                                .await
+                                .map(|()| Err(conflict_failure(&conflicts)));
+                        }
+                        Some((content, _)) if !content.contains("<<<<<<< ") => unmarked.push(path.clone()),
+                        Some(_) => {}
+                    }
+                }
+                if !unmarked.is_empty() {
+                    record.outcome.warn(format!(
+                        "one task changed what another deleted or renamed, and the worker chose: {}",
+                        some_of(&unmarked)
+                    ));
+                }
+                news = format!("{}\n\n{news}", returned_for_conflict(&conflicts, &unmarked));
             }
             record.outcome.commit = Some(commit);
             (record.outcome.base, record.progress.head) = (Some(base.clone()), Some(base));
@@ -279,7 +303,9 @@ impl Ledger {
             format!("{} of {} tasks did not complete: {}", unfinished.len(), self.entries.len(), some_of(&unfinished));
         let mut failure = match stopped_by {
             _ if unfinished.is_empty() => None,
-            _ if is_cancelled => Some(Failure::cancelled()),
+            _ if is_cancelled => {
+                Some(Failure::cancelled().hint("Each task's work so far is kept; `brant diff` with its id shows it."))
+            }
             Some(cause) => Some(
                 Failure::new(
                     Code::TasksFailed,
@@ -297,7 +323,7 @@ impl Ledger {
                 Some(_) => {
                     self.outcome.warnings.push("nothing was applied, since the plan did not complete".to_owned())
                 }
-                None => failure = job.apply(self.outcome.base.clone(), tip).await.err(),
+                None => failure = apply(job.store(), &job.git, self.outcome.base.clone(), tip).await.err(),
             }
             self.outcome.applied = failure.is_none();
         }

@@ -310,7 +310,7 @@ impl Plan {
             true => Failure::cancelled(),
             false => Failure::new(
                 Code::DependencyFailed,
-                format!("it needs `{}`, which did not complete", self.ledger.entry(task).name),
+                format!("it can't land without `{}`, which did not complete", self.ledger.entry(task).name),
             ),
         };
         for lost in self.schedule.lose(task) {

@@ -40,9 +40,7 @@ impl Agent<'_> {
             self.compact(notes).await?;
         }
         self.worker.workspace()?.checkpoint();
-        let reply = self.complete(Tools::Allowed).await;
-        self.worker.workspace()?.skip_checkpoint();
-        match reply {
+        match self.complete(Tools::Allowed).await {
             Ok(reply) => self.take(reply).await,
             Err(failure) if failure.code == Code::ContextOverflow && self.conversation.has_replies() => {
                 // The window is smaller than it was thought to be.

@@ -80,13 +80,21 @@ fn report(check: &CheckResult) -> String {
     )
 }
 
-pub fn returned_for_conflict(paths: &[String]) -> String {
-    format!(
-        "Others changed the same code while you worked. Your files now hold both sides, with conflicts in: {}.\n\
-         Between <<<<<<< and ======= is their version, and between ======= and >>>>>>> is yours. A file without markers was \
-         deleted or renamed by one side. Keep what both sides meant, remove the markers with edit_file, then finish again.",
+pub fn returned_for_conflict(paths: &[String], unmarked: &[String]) -> String {
+    let mut text = format!(
+        "Others changed the same code while you worked. You now have their work too, with conflicts in: {}.\n\
+         Between <<<<<<< and ======= is their version, and between ======= and >>>>>>> is yours. \
+         Keep what both sides meant, remove the markers with edit_file, then finish again.",
         some_of(paths)
-    )
+    );
+    if !unmarked.is_empty() {
+        text += &format!(
+            "\nOne side changed these and the other deleted or renamed them, so they have no markers: {}. \
+             `git log --stat -3` shows what the others did. Keep or delete each.",
+            some_of(unmarked)
+        );
+    }
+    text
 }
 
 pub fn markers_left(paths: &[String]) -> String {
@@ -103,6 +111,13 @@ pub fn out_of_scope(paths: &[String], base: &Oid) -> String {
          other one with `git show {}:PATH > PATH`. Then finish again.",
         some_of(paths),
         base.short()
+    )
+}
+
+pub fn submodule_changed(paths: &[String]) -> String {
+    format!(
+        "You changed files in a git submodule, and that can't be saved: {}. Undo those changes and finish again, or call give_up.",
+        some_of(paths)
     )
 }
 

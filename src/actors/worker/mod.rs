@@ -21,6 +21,7 @@ pub use messages::{commit_message, returned_for_check, returned_for_conflict};
 pub use sessions::family;
 
 use super::JobContext;
+use super::apply::apply_task;
 use super::ast::Ast;
 use super::check::Runner;
 use super::sandbox::Shell;
@@ -140,7 +141,6 @@ impl Worker {
             None => (base.clone(), outcome.base.insert(base).clone()),
         };
         progress.head = Some(head.clone());
-        progress.origin.get_or_insert_with(|| job.request.base.clone());
         outcome.status = Status::Running;
         let scope = if task.read_only { Scope::read_only() } else { Scope::new(&task.scope, &job.request.protect)? };
         let opening = Opening { head, files, scope, read_only: task.read_only };
@@ -173,19 +173,20 @@ impl Worker {
 
     async fn land(&mut self) -> Result<()> {
         let job = self.job().clone();
-        let Some(commit) = self.record.outcome.commit.clone() else { return Ok(()) };
-        let (branch, tip) = (job.request.branch.clone(), commit.clone());
-        let made =
-            job.git.run("land", async move |repo| match repo.find_commit(&format!("refs/heads/{branch}")).await? {
-                Some(already) if already == tip => Ok(()),
-                _ => repo.move_branch(&branch, None, &tip).await,
+        if let Some(commit) = self.record.outcome.commit.clone() {
+            let (branch, tip) = (job.request.branch.clone(), commit.clone());
+            let made = job.git.run("land", async move |repo| {
+                match repo.find_commit(&format!("refs/heads/{branch}")).await? {
+                    Some(already) if already == tip => Ok(()),
+                    _ => repo.move_branch(&branch, None, &tip).await,
+                }
             });
-        made.await?;
-        self.record.outcome.branch = Some(job.request.branch.clone());
-        self.runner.record(EventKind::Landed { branch: job.request.branch.clone(), commit: commit.clone() }).await?;
+            made.await?;
+            self.record.outcome.branch = Some(job.request.branch.clone());
+            self.runner.record(EventKind::Landed { branch: job.request.branch.clone(), commit }).await?;
+        }
         if job.request.apply {
-            job.apply(self.record.progress.origin.clone().unwrap_or_else(|| self.base()), commit).await?;
-            self.record.outcome.applied = true;
+            apply_task(job.store(), &job.git, &mut self.record).await?;
         }
         Ok(())
     }

@@ -104,14 +104,22 @@ impl Worker {
     async fn check_scope(&mut self) -> Result<Option<Objection>> {
         let (base, changed) = (self.base(), self.record.outcome.files_changed.clone());
         let workspace = self.workspace()?;
-        let mut outside: Vec<_> = changed.into_iter().filter(|path| !workspace.scope.allows(path)).collect();
-        outside.extend(workspace.ready().await?.lock().await.changed_submodules().await?);
-        Ok((!outside.is_empty()).then(|| Objection {
-            failure: Failure::new(Code::OutOfScope, format!("the task changed what it may not: {}", some_of(&outside))),
-            advice: messages::out_of_scope(&outside, &base),
-            tally: |progress| &mut progress.scope_repairs,
-            allowed: 1,
-        }))
+        let outside: Vec<_> = changed.into_iter().filter(|path| !workspace.scope.allows(path)).collect();
+        let submodules = workspace.ready().await?.lock().await.changed_submodules().await?;
+        let (failure, advice) = if !outside.is_empty() {
+            let message = format!("the task changed what it may not: {}", some_of(&outside));
+            (Failure::new(Code::OutOfScope, message), messages::out_of_scope(&outside, &base))
+        } else if !submodules.is_empty() {
+            let message =
+                format!("the task changed a submodule, which no commit here can hold: {}", some_of(&submodules));
+            (
+                Failure::new(Code::OutOfScope, message).hint("Run brant inside the submodule to change it."),
+                messages::submodule_changed(&submodules),
+            )
+        } else {
+            return Ok(None);
+        };
+        Ok(Some(Objection { failure, advice, tally: |progress| &mut progress.scope_repairs, allowed: 1 }))
     }
 
     async fn files_with_markers(&self, commit: &Oid) -> Result<Vec<String>> {

@@ -2,9 +2,10 @@
 
 use super::agent::Agent;
 use super::conversation::Conversation;
-use super::{Worker, messages};
+use super::{Worker, messages, note_work, saved_work};
 use crate::actors::JobContext;
 use crate::engine::Model;
+use crate::git::task_ref;
 use crate::model::{Code, EventKind, Failure, Oid, Outcome, Result, digest_of};
 use crate::protocols::chat::estimate_tokens;
 use crate::protocols::text::decode_document;
@@ -43,7 +44,7 @@ impl<'a> Agent<'a> {
         let lease = worker.queue_for(seat.lease(conversation.tokens() + estimate_tokens(unsent))).await?;
         let is_new = worker.record.progress.conversation.is_none();
         let base = worker.choose_base(previous.as_ref()).await?;
-        worker.begin(base).await?;
+        worker.begin(base.clone()).await?;
 
         let mut agent = Self {
             worker,
@@ -60,7 +61,7 @@ impl<'a> Agent<'a> {
         );
         let mut words = Vec::from_iter(handoff);
         if is_new || agent.worker.record.progress.conversation.as_ref() != Some(&agent.conversation.id) {
-            words.extend(agent.changes_since(previous.as_ref().map(|previous| &previous.outcome)).await);
+            words.extend(agent.changes_since(previous.as_ref().map(|previous| &previous.outcome), &base).await);
             words.push(agent.task_message()?);
         }
         words.extend(agent.worker.record.progress.news.take());
@@ -88,9 +89,9 @@ impl<'a> Agent<'a> {
     }
 
     /// How the files differ from those that the session last saw.
-    async fn changes_since(&self, previous: Option<&Outcome>) -> Option<String> {
+    async fn changes_since(&self, previous: Option<&Outcome>, files: &Oid) -> Option<String> {
         let last_seen = previous.and_then(|previous| previous.commit.as_ref().or(previous.base.as_ref()))?;
-        let changed = self.worker.job().git.repo.changed_paths(last_seen, &self.worker.base()).await.ok()?;
+        let changed = self.worker.job().git.repo.changed_paths(last_seen, files).await.ok()?;
         (!changed.is_empty()).then(|| messages::changed_meanwhile(&changed))
     }
 }
@@ -113,6 +114,13 @@ impl Worker {
         let mut earlier = Vec::new();
         for task in session.tasks.iter().filter(|task| **task != id) {
             earlier.extend(store.task(task).await.ok());
+        }
+        // A task whose process died left its work on a ref or in a worktree, and not in its outcome.
+        if let Some(last) =
+            earlier.last_mut().filter(|last| !last.outcome.status.is_finished() && !last.progress.handed_in)
+            && let Some(commit) = saved_work(&job, &last.outcome.id).await?
+        {
+            note_work(&job, last, commit).await?;
         }
         let mut conversation = load(&session.current).await?;
         if !session.tasks.contains(&id) {
@@ -145,26 +153,32 @@ impl Worker {
         })
     }
 
-    /// A lone task goes on from its session's work, unless that is in the user's files by now.
+    /// A lone task goes on from its session's work, unless the user has that by now.
     async fn choose_base(&mut self, previous: Option<&TaskRecord>) -> Result<Oid> {
+        let job = self.job().clone();
         let continues =
-            !self.assignment.is_in_plan() && !self.job().request.has_fixed_base && self.record.progress.head.is_none();
-        let Some(TaskRecord { outcome, progress, .. }) = previous.filter(|_| continues) else {
-            return Ok(self.assignment.start.borrow().clone());
-        };
-        let last = outcome.commit.as_ref().or(outcome.base.as_ref());
-        let (base, origin) = match last.zip(progress.origin.as_ref()) {
-            Some((last, origin)) if last != origin && !outcome.applied => (last.clone(), origin.clone()),
+            !self.assignment.is_in_plan() && !job.request.has_fixed_base && self.record.progress.head.is_none();
+        let Some(previous) = previous.filter(|_| continues) else { return Ok(self.assignment.start.borrow().clone()) };
+        let TaskRecord { outcome, progress, .. } = previous;
+        let untaken = match outcome.commit.as_ref().or(progress.follows.as_ref().and(outcome.base.as_ref())) {
+            Some(last) if !outcome.applied && !job.git.repo.is_in_head(last).await? => last.clone(),
             // Taken now, since that work may have been applied while this task waited.
-            _ => {
-                self.job()
-                    .git
-                    .run("snapshot", async |repo| repo.base(None).await.map(|base| (base.commit.clone(), base.commit)))
-                    .await?
-            }
+            _ => return job.git.run("snapshot", async |repo| Ok(repo.base(None).await?.commit)).await,
         };
-        self.record.progress.origin = Some(origin);
-        Ok(base)
+        let own = &mut self.record;
+        if outcome.branch.is_some() || outcome.commit.is_none() {
+            own.progress.follows = Some(outcome.id.clone());
+            own.outcome
+                .warn(format!("this builds on {}, which is not in your files yet and is landed with it", outcome.id));
+            return Ok(untaken);
+        }
+        // Work that never landed becomes this task's own, so that its scope and its check cover it.
+        job.git.repo.set_ref(&task_ref(&own.outcome.id), &untaken).await?;
+        (own.outcome.base, own.progress.head, own.progress.follows) =
+            (outcome.base.clone(), progress.head.clone(), progress.follows.clone());
+        own.progress.conflicts.clone_from(&progress.conflicts);
+        own.outcome.warn(format!("this includes the unfinished work of {}", outcome.id));
+        Ok(untaken)
     }
 }
 

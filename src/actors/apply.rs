@@ -1,0 +1,34 @@
+//! Puts work into the user's files.
+
+use super::Git;
+use crate::model::{Oid, Result};
+use crate::store::{Step, Store, TaskRecord};
+
+/// Returns the paths that changed. One process at a time does this, so that none overwrites another's.
+pub async fn apply(store: &Store, git: &Git, base: Oid, commit: Oid) -> Result<Vec<String>> {
+    let turn = store.lock(&format!("apply\0{}", git.repo.root.display())).await?;
+    git.run("apply", async move |repo| repo.apply(&base, &commit).await.inspect(|_| drop(turn))).await
+}
+
+/// Applies a task, with the earlier work of its session that the user doesn't have yet.
+/// The caller records `record`.
+pub async fn apply_task(store: &Store, git: &Git, record: &mut TaskRecord) -> Result<Vec<String>> {
+    let (mut earlier, mut next) = (Vec::new(), record.progress.follows.clone());
+    while let Some(id) = next.take() {
+        let task = store.task(&id).await?;
+        if !task.outcome.applied {
+            next.clone_from(&task.progress.follows);
+            earlier.push(task);
+        }
+    }
+    let base = earlier.last().unwrap_or(record).outcome.base.clone();
+    let commit = record.outcome.commit.clone().or(record.outcome.base.clone());
+    let Some((base, commit)) = base.zip(commit).filter(|(base, commit)| base != commit) else { return Ok(Vec::new()) };
+    let paths = apply(store, git, base, commit).await?;
+    record.outcome.applied = true;
+    for mut task in earlier {
+        task.outcome.applied = true;
+        store.write(Step::task(&task)).await?;
+    }
+    Ok(paths)
+}

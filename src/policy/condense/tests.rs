@@ -1,0 +1,53 @@
+use std::path::PathBuf;
+
+use super::*;
+use crate::protocols::text::printable;
+
+fn fixtures() -> PathBuf {
+    PathBuf::from(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/failures")
+}
+
+fn logs() -> Vec<(String, String)> {
+    let paths = std::fs::read_dir(fixtures())
+        .unwrap()
+        .map(|entry| entry.unwrap().path())
+        .filter(|path| path.extension().is_some_and(|kind| kind == "log"));
+    let mut logs: Vec<_> = paths
+        .map(|path| {
+            (path.file_stem().unwrap().display().to_string(), printable(&std::fs::read_to_string(&path).unwrap()))
+        })
+        .collect();
+    logs.sort();
+    logs
+}
+
+/// `UPDATE_DIGESTS=1 cargo test digests` rewrites the expected file, for review.
+#[test]
+fn real_logs_give_the_expected_digests() {
+    let section = |(name, log): (String, String)| {
+        format!("## {name}\n{}\n\n", digest(log.trim(), "/project", 2048).unwrap_or_else(|| panic!("{name}")))
+    };
+    let (digests, path) = (logs().into_iter().map(section).collect::<String>(), fixtures().join("digests.txt"));
+    if std::env::var_os("UPDATE_DIGESTS").is_some() {
+        std::fs::write(&path, &digests).unwrap();
+    }
+    assert_eq!(digests, std::fs::read_to_string(path).unwrap());
+}
+
+#[test]
+fn the_bound_holds_for_any_mixture_of_lines() {
+    let all: String = logs().into_iter().map(|(_, log)| log).collect();
+    let (lines, mut rng) = (all.lines().collect::<Vec<_>>(), fastrand::Rng::with_seed(3));
+    for _ in 0..100 {
+        let runs = (0..30).map(|_| rng.usize(..lines.len() - 8)).flat_map(|start| &lines[start..start + 8]);
+        let (mixture, limit) = (runs.copied().collect::<Vec<_>>().join("\n"), rng.usize(150..3000));
+        assert!(condense(&mixture, "/project", limit).len() <= limit, "{mixture}");
+    }
+}
+
+#[test]
+fn short_output_is_kept_and_unknown_output_keeps_its_ends() {
+    assert_eq!(condense(" short\n", "/project", 2048), " short");
+    let digest = condense(&(0..9000).map(|line| format!("{line}\n")).collect::<String>(), "/project", 2048);
+    assert!(digest.starts_with("0\n1\n") && digest.contains("bytes left out") && digest.ends_with("\n8999"));
+}
