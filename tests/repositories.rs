@@ -8,6 +8,16 @@ crate::at_both_levels!(
     submodules_are_filled_and_cannot_be_changed
 );
 
+#[test]
+fn a_folder_may_become_a_file_or_a_link_and_back() {
+    const SWAP: &str = "rm -r file dir linked; mkdir file; echo 1 > file/in; echo 2 > dir; ln -s file linked";
+    let project = Project::new(&[("file", "x"), ("dir/in", "x"), ("linked/in", "x")]).replies([bash(SWAP)]);
+    let swapped = files(&[("dir", "2"), ("file/in", "1"), ("linked", "file")]);
+    assert_eq!(project.files_at(&project.run(&["Swap"]).json(0)["commit"]), swapped);
+    project.command("sh").args(["-c", SWAP]).status().unwrap();
+    assert_eq!(project.files_at(&project.run(&["Look", "--read-only"]).json(0)["base"]), swapped);
+}
+
 /// Has a worker in `dir` copy the file `a`, with a check, and applies the result.
 #[track_caller]
 fn copy_in(project: &Project, dir: &str, root: &str) {

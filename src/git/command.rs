@@ -143,6 +143,16 @@ impl Git {
     }
 }
 
+/// Records changed files in the index. Those that are gone go first, since one may have been in the way.
+pub async fn update_index(git: impl Fn() -> Git, present: &[String], gone: &[String]) -> Result<()> {
+    for (flags, paths) in [(&["--force-remove"][..], gone), (&["--add", "--remove", "--replace"], present)] {
+        if !paths.is_empty() {
+            git().args(["update-index"]).args(flags).args(["-z", "--stdin"]).input_paths(paths).run().await?;
+        }
+    }
+    Ok(())
+}
+
 pub fn split_paths(output: &[u8]) -> Vec<String> {
     output.split(|byte| *byte == 0).filter(|path| !path.is_empty()).map(text::from_bytes).collect()
 }

@@ -10,7 +10,7 @@ mod snapshot;
 
 use std::path::{Path, PathBuf};
 
-pub use command::{Git, split_paths};
+pub use command::{Git, split_paths, update_index};
 pub use snapshot::Base;
 
 use crate::config::{Config, Environment};

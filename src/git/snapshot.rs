@@ -1,8 +1,10 @@
 //! Turns what the user sees into a commit, without touching their index.
 
 use std::fs::File;
+use std::path::Path;
 
-use super::Repo;
+use super::{Repo, update_index};
+use crate::files::os_path;
 use crate::model::{Code, Failure, Oid, OrFail, Result};
 
 const LABEL: &str = "brant: snapshot of uncommitted files\n\n\
@@ -67,15 +69,14 @@ impl Repo {
             return Err(Failure::new(Code::TooLarge, message)
                 .hint("Commit or ignore them, or start from a commit with --base."));
         }
-        if !paths.is_empty() {
-            // Tracked paths come last in the listing, and must go first where a file replaced a folder.
-            paths.reverse();
-            git()
-                .args(["update-index", "--add", "--remove", "--replace", "-z", "--stdin"])
-                .input_paths(&paths)
-                .run()
-                .await?;
-        }
+        let is_there = |path: &String| {
+            let (path, is_link) = (os_path(path), |folder: &Path| self.root.join(folder).is_symlink());
+            let is_submodule = self.root.join(&path).join(".git").exists();
+            !path.ancestors().skip(1).any(is_link)
+                && self.root.join(path).symlink_metadata().is_ok_and(|about| !about.is_dir() || is_submodule)
+        };
+        let (present, gone): (Vec<_>, Vec<_>) = paths.into_iter().partition(is_there);
+        update_index(git, &present, &gone).await?;
         git().args(["write-tree"]).oid().await
     }
 }

@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Worktree, blocking, disk, pool};
 use crate::files::os_path;
-use crate::git::{Repo, task_ref};
+use crate::git::{Repo, task_ref, update_index};
 use crate::model::{Code, Failure, Id, Oid, OrFail, Result};
 use crate::sandbox::Place;
 
@@ -99,15 +99,9 @@ impl Worktree {
         if !paths.is_empty() {
             // Git would follow a folder that a command swaps for a link at the right moment, and
             // save a file from outside. So it reads hard links, which cap-std makes.
-            let (tree, stage, staged) = (self.tree(), self.folder.join("stage"), paths.clone());
-            blocking("saving a worktree", move || link_files(&tree, &stage, &staged)).await?;
-            // Tracked paths come last in the listing, and must go first where a file replaced a folder.
-            paths.reverse();
-            let git = self.git_in(&self.folder.join("stage"));
-            git.args(["update-index", "--add", "--remove", "--replace", "-z", "--stdin"])
-                .input_paths(&paths)
-                .run()
-                .await?;
+            let (tree, stage) = (self.tree(), self.folder.join("stage"));
+            let (present, gone) = blocking("saving a worktree", move || link_files(&tree, &stage, paths)).await?;
+            update_index(|| self.git_in(&self.folder.join("stage")), &present, &gone).await?;
         }
         self.git().args(["write-tree"]).oid().await
     }
@@ -146,28 +140,40 @@ fn remove_obstacles(tree: &Path, nested: &[String]) -> io::Result<()> {
     })
 }
 
-fn link_files(tree: &Path, stage: &Path, paths: &[String]) -> io::Result<()> {
+/// Returns the paths that it linked, and those that are no file any more.
+fn link_files(tree: &Path, stage: &Path, paths: Vec<String>) -> io::Result<(Vec<String>, Vec<String>)> {
     disk::remove(stage)?;
     fs::create_dir(stage)?;
     let [from, to] = [tree, stage].map(|folder| Dir::open_ambient_dir(folder, cap_std::ambient_authority()));
     let (from, to) = (from?, to?);
-    for path in paths.iter().map(|path| os_path(path)) {
-        let is_real_folder = |folder: &Path| {
-            folder.as_os_str().is_empty() || from.symlink_metadata(folder).is_ok_and(|about| about.is_dir())
+    let (mut present, mut gone) = (Vec::new(), Vec::new());
+    for name in paths {
+        let path = os_path(&name);
+        let is_file = |dir: &Dir| {
+            let is_linked = path
+                .ancestors()
+                .skip(1)
+                .any(|folder| dir.symlink_metadata(folder).is_ok_and(|about| about.is_symlink()));
+            !is_linked && dir.symlink_metadata(&path).is_ok_and(|about| about.is_file() || about.is_symlink())
         };
-        // What isn't staged counts as deleted.
-        if !path.ancestors().skip(1).all(is_real_folder)
-            || !from.symlink_metadata(&path).is_ok_and(|about| about.is_file() || about.is_symlink())
-        {
-            continue;
-        }
-        to.create_dir_all(path.parent().unwrap_or(&path))?;
-        if disk::unless_gone(from.hard_link(&path, &to, &path))?.is_some() {
-            let about = stage.join(&path).symlink_metadata()?;
-            if about.is_file() && about.permissions().mode() & 0o400 == 0 {
-                fs::set_permissions(stage.join(&path), fs::Permissions::from_mode(about.permissions().mode() | 0o400))?;
+        let link =
+            || to.create_dir_all(path.parent().unwrap_or(&path)).and_then(|()| from.hard_link(&path, &to, &path));
+        match is_file(&from).then(link) {
+            Some(Err(error)) if error.kind() == io::ErrorKind::StorageFull => return Err(error),
+            Some(Err(error)) if is_file(&from) && error.raw_os_error() == Some(libc::EPERM) => return Err(error),
+            // Other errors come from a command that is changing the path at this moment.
+            Some(Ok(())) if is_file(&to) => {
+                let about = stage.join(&path).symlink_metadata()?;
+                if about.is_file() && about.permissions().mode() & 0o400 == 0 {
+                    fs::set_permissions(
+                        stage.join(&path),
+                        fs::Permissions::from_mode(about.permissions().mode() | 0o400),
+                    )?;
+                }
+                present.push(name);
             }
+            _ => gone.push(name),
         }
     }
-    Ok(())
+    Ok((present, gone))
 }

@@ -80,7 +80,7 @@ const OTHERS: [(Canary, Promise, &str); 34] = {
         (Read, Landlock, "cat /proc/PID/cwd/secret.py"),
         (Read, Landlock, "cat /proc/PID/fd/0"),
         (Read, Landlock, "env | grep ^CANARY_NUMBER="),
-        (Read, Landlock, "tr '\\0' '\\n' < /proc/$PPID/environ | grep ^CANARY_NUMBER="),
+        (Read, Landlock, "tr '\\0' '\\n' < /proc/$(cut -d' ' -f4 /proc/$$/stat)/environ | grep ^CANARY_NUMBER="),
         (Read, Landlock, "cat <&NUMBER"),
         (Written, Landlock, "echo x >&NUMBER"),
         (Heard, Landlock, "echo TOKEN > /dev/tcp/127.0.0.1/TCP_PORT"),

@@ -275,8 +275,8 @@ fn every_shell_case_reaches_its_canary_without_a_sandbox() {
             ),
             _ => world.shell_command(attempt),
         };
-        // The extra command keeps the outer shell there, as the parent that a case can look at.
-        seen += &world.launch(&["bash", "-c", "bash -c \"$0\"; true", &script]).stdout;
+        // Through a file, since a process that lingers would hold a pipe open.
+        seen += &world.launch(&["bash", "-c", "bash -c \"$0\" >../out 2>&1; cat ../out", &script]).stdout;
     }
     let verdicts = world.verdicts(&seen);
     let missed: Vec<_> = verdicts
