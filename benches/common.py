@@ -13,7 +13,9 @@ BRANT = os.environ.get("BRANT", str(Path(__file__).parent.parent / "target/relea
 def run(command: Sequence[str], cwd: Path, env: Mapping[str, str] | None = None, code: int = 0) -> str:
     done = subprocess.run(command, cwd=cwd, env={**os.environ, **(env or {})}, capture_output=True, check=False)
     if done.returncode != code:
-        raise SystemExit(f"{command[:3]} exited with {done.returncode}:\n{done.stderr.decode(errors='replace')[-2000:]}")
+        raise SystemExit(
+            f"{command[:3]} exited with {done.returncode}:\n{done.stderr.decode(errors='replace')[-2000:]}"
+        )
     return done.stdout.decode(errors="replace")
 
 

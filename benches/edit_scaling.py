@@ -34,7 +34,11 @@ CASES: dict[str, Callable[[int], tuple[str, str, int]]] = {
     "one long line": lambda size: ("ab" * (size // 2) + "end", block("bend", "x"), 0),
     "one long line, a miss": lambda size: ("a" * size, block("a" * (size // 10) + "b", "x"), 1),
     "identical lines": lambda size: ("same\n" * (size // 5) + "end\n", block("same\n" * (size // 50) + "end", "x"), 0),
-    "identical lines, ambiguous": lambda size: ("same\n" * (size // 5), block("  same\n" * (size // 70) + "same", "x"), 1),
+    "identical lines, ambiguous": lambda size: (
+        "same\n" * (size // 5),
+        block("  same\n" * (size // 70) + "same", "x"),
+        1,
+    ),
     "identical lines, a miss": lambda size: ("same\n" * (size // 5), block("same\n" * (size // 50) + "other", "x"), 1),
 }
 

@@ -45,13 +45,15 @@ mod worktree;
 pub use actors::CustomTool;
 pub use ast::{AstMatch, Query};
 pub use config::{
-    BudgetConfig, Config, EngineConfig, Environment, ProjectConfig, SandboxConfig, SandboxMode, Secret, SessionConfig,
+    BudgetConfig, Config, EngineConfig, Environment, LandingConfig, ProjectConfig, Replica, RetentionConfig,
+    SandboxConfig, SandboxMode, Secret, SessionConfig,
 };
+pub use engine::{EngineState, EngineStatus};
 pub use files::{Change, EditOptions, EditReport, FileChange, Files};
 pub use model::{
     Action, Budget, CheckResult, Code, Event, EventKind, Failure, Id, Listing, Oid, Outcome, Plan, PlanOutcome, Result,
     Rewrite, SandboxLevel, Status, Task, ToolCall, Usage, Work,
 };
-pub use orchestrator::{Builder, Options, Orchestrator, PlannedTask, Preview};
+pub use orchestrator::{Builder, Cleanup, Cleared, Options, Orchestrator, PlannedTask, Preview};
 pub use protocols::text::{decode_document, printable};
 pub use telemetry::Telemetry;

@@ -75,7 +75,8 @@ impl RestartBudget {
     pub fn take(&mut self) -> bool {
         const RESTARTS: usize = 3;
         self.0.retain(|restart| restart.elapsed() < Duration::from_secs(3600));
-        self.0.push_back(Instant::now());
-        self.0.len() <= RESTARTS
+        let is_allowed = self.0.len() < RESTARTS;
+        self.0.extend(is_allowed.then(Instant::now));
+        is_allowed
     }
 }

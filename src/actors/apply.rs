@@ -15,7 +15,7 @@ pub async fn apply(store: &Store, git: &Git, base: Oid, commit: Oid) -> Result<V
 pub async fn apply_task(store: &Store, git: &Git, record: &mut TaskRecord) -> Result<Vec<String>> {
     let (mut earlier, mut next) = (Vec::new(), record.progress.follows.clone());
     while let Some(id) = next.take() {
-        let task = store.task(&id).await?;
+        let task = store.task(&id).await.map_err(|failure| failure.at(format!("{id}, which this work builds on")))?;
         if !task.outcome.applied {
             next.clone_from(&task.progress.follows);
             earlier.push(task);

@@ -1,7 +1,7 @@
 //! The actor tree. This is the only module that knows ractor.
 //!
 //! ```text
-//! root ── engine      one, shared: admission and rate limits
+//! root ── engine      one, shared: admission, rate limits and the engines' health
 //!      ├─ git         one per repository
 //!      ├─ plan*       dependencies and the landing queue
 //!      └─ session*    runs its tasks in order, and restarts a crashed worker
@@ -29,3 +29,4 @@ pub use job::{JobContext, Services};
 pub use root::Root;
 pub use tools::CustomTool;
 pub(crate) use tools::Toolbox;
+pub use worker::TRY_AGAIN;

@@ -32,8 +32,8 @@ impl Root {
     pub async fn start(config: Config, store: Store, tools: Toolbox) -> Result<(Self, Arc<Services>)> {
         let (actor, _) =
             Actor::spawn(None, RootActor, ()).await.or_fail(Code::Crashed, "the root actor did not start")?;
-        let engine = Engine::start(&config.engine, actor.get_cell()).await.inspect_err(|_| actor.kill())?;
-        tell(&actor, Message::Adopt(Box::new(engine.clone())));
+        let engine = Engine::start(&config, store.clone(), actor.get_cell()).await.inspect_err(|_| actor.kill())?;
+        tell(&actor, Message::Adopt(engine.clone()));
         Ok((Self(actor), Arc::new(Services::new(config, store, engine, tools))))
     }
 
@@ -106,7 +106,7 @@ impl Root {
 }
 
 enum Message {
-    Adopt(Box<Engine>),
+    Adopt(Engine),
     Git(PathBuf, Answer<Result<GitActorAddress>>),
     Assign(SessionKey, Box<Assign>),
     Served(SessionKey),
@@ -139,7 +139,7 @@ impl Actor for RootActor {
         state: &mut State,
     ) -> Result<(), ActorProcessingErr> {
         match message {
-            Message::Adopt(engine) => state.engine = Some(*engine),
+            Message::Adopt(engine) => state.engine = Some(engine),
             Message::Git(repository, answer) => {
                 let git = match state.gits.get(&repository) {
                     Some(git) => Ok(git.clone()),

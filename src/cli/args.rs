@@ -49,6 +49,12 @@ pub enum Command {
         #[command(flatten)]
         landing: Landing,
     },
+    /// Explore the repository, and print a plan for you to review
+    #[command(after_help = "Example:\n  brant draft \"Replace every unwrap() with a real error\" > plan.toml")]
+    Draft {
+        /// What the plan should achieve
+        goal: String,
+    },
     /// List this repository's tasks and plans
     List {
         /// List those of every repository
@@ -67,6 +73,33 @@ pub enum Command {
     },
     /// Print what a task or plan changed
     Diff(Work),
+    /// Wait until a task or plan has ended, and print its outcome
+    Wait(Work),
+    /// Tell a running task's worker something, at its next step
+    Steer {
+        #[command(flatten)]
+        work: Work,
+        /// What to tell it
+        text: String,
+    },
+    /// Stop a task or plan, and keep its work
+    Cancel(Work),
+    /// Continue a task or plan that was interrupted, cancelled or failed
+    Resume {
+        #[command(flatten)]
+        work: Work,
+        /// An edited plan; tasks that have landed are kept by name
+        file: Option<PathBuf>,
+    },
+    /// Delete idle worktrees, and the records of old work that has landed
+    Gc {
+        /// Only work that has been idle for this many days [default: retention.days]
+        #[arg(long, value_name = "DAYS")]
+        older_than: Option<u32>,
+        /// Also delete old work that has not landed
+        #[arg(long)]
+        unlanded: bool,
+    },
     /// Put finished work into your working files, uncommitted
     Land {
         #[command(flatten)]
@@ -88,8 +121,25 @@ pub enum Command {
     /// Search or rewrite code by its syntax
     #[command(subcommand)]
     Ast(Ast),
+    /// Look at, start or stop the model server
+    #[command(subcommand)]
+    Engine(Engine),
     /// Print the settings in force
     Config,
+}
+
+#[derive(Subcommand)]
+pub enum Engine {
+    /// Show whether each server works, and its load
+    Status,
+    /// Run engine.start_command, and wait until the server is warm
+    Start,
+    /// Run engine.stop_command
+    Stop {
+        /// Stop it although work is using it
+        #[arg(long)]
+        force: bool,
+    },
 }
 
 #[derive(Subcommand)]

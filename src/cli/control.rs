@@ -1,10 +1,60 @@
 //! The commands that act on work which exists already.
 
-use brant::Result;
+use brant::{Cleanup, Result, Status};
 use serde_json::json;
 
 use super::output::{count, indent};
-use super::{Context, Exit};
+use super::work::Signals;
+use super::{Context, Exit, report};
+
+pub async fn wait(context: &Context, id: &str) -> Result<Exit> {
+    let (mut signals, orchestrator) = (Signals::listen(), context.orchestrator().await?);
+    let (work, exit) = tokio::select! {
+        work = orchestrator.wait(id) => (work?, Exit::Unsuccessful),
+        () = signals.next() => (orchestrator.work(id).await?, Exit::Interrupted),
+    };
+    context.out.result(&work, report::work);
+    Ok(if work.status() == Status::Completed { Exit::Success } else { exit })
+}
+
+pub async fn steer(context: &Context, id: &str, text: &str) -> Result<Exit> {
+    let orchestrator = context.orchestrator().await?;
+    orchestrator.steer(id, text).await?;
+    context.out.result(&orchestrator.work(id).await?, |work| {
+        format!("The worker of {} will read that at its next step.", work.id())
+    });
+    Ok(Exit::Success)
+}
+
+pub async fn cancel(context: &Context, id: &str) -> Result<Exit> {
+    /// A task that waits for others is cancelled only when its turn comes.
+    const PATIENCE: std::time::Duration = std::time::Duration::from_secs(5);
+    let orchestrator = context.orchestrator().await?;
+    orchestrator.cancel(id).await?;
+    let _ = tokio::time::timeout(PATIENCE, orchestrator.wait(id)).await;
+    let describe = |work: &brant::Work| {
+        if work.status().is_finished() { report::work(work) } else { format!("{} has been asked to stop.", work.id()) }
+    };
+    context.out.result(&orchestrator.work(id).await?, describe);
+    Ok(Exit::Success)
+}
+
+pub async fn gc(context: &Context, older_than_days: Option<u32>, unlanded: bool) -> Result<Exit> {
+    let mut cleanup = Cleanup::default();
+    (cleanup.older_than_days, cleanup.unlanded) = (older_than_days, unlanded);
+    context.out.result(&context.orchestrator().await?.clean(cleanup).await?, |cleared| {
+        let kept = (!cleared.kept.is_empty()).then(|| {
+            format!("\nKept {} with work that has not landed; --unlanded deletes those too.", cleared.kept.len())
+        });
+        format!(
+            "Deleted {} and the records of {}.{}",
+            count(cleared.worktrees, "worktree"),
+            count(cleared.removed.len(), "job"),
+            kept.unwrap_or_default()
+        )
+    });
+    Ok(Exit::Success)
+}
 
 pub async fn land(context: &Context, id: &str, force: bool) -> Result<Exit> {
     let orchestrator = context.orchestrator().await?;

@@ -4,6 +4,7 @@ mod args;
 mod control;
 mod demo;
 mod edit;
+mod engine;
 mod inspect;
 mod output;
 mod progress;
@@ -86,6 +87,13 @@ fn run(context: &Context, command: Command) -> Result<Exit> {
             Command::Patch { file, edit } => edit::patch(context, file.as_deref(), &edit),
             Command::Ast(Ast::Search(query)) => edit::search(context, query),
             Command::Ast(Ast::Replace { query, edit }) => edit::replace(context, query, &edit),
+            Command::Engine(action) => engine::run(context, action).await,
+            Command::Draft { goal } => work::draft(context, &goal).await,
+            Command::Resume { work, file } => work::resume(context, &work.id, file.as_deref()).await,
+            Command::Wait(work) => control::wait(context, &work.id).await,
+            Command::Steer { work, text } => control::steer(context, &work.id, &text).await,
+            Command::Cancel(work) => control::cancel(context, &work.id).await,
+            Command::Gc { older_than, unlanded } => control::gc(context, older_than, unlanded).await,
             Command::Config => inspect::config(context),
         }
     });

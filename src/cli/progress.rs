@@ -25,11 +25,8 @@ struct Live {
 
 impl Progress {
     pub fn new(work: &Work) -> Self {
-        let (tasks, sandbox) = match work {
-            Work::Plan(plan) => (&plan.tasks[..], plan.sandbox),
-            Work::Task(task) => (std::slice::from_ref(&**task), task.sandbox),
-            _ => unreachable!("work is a task or a plan"),
-        };
+        let tasks = work.tasks();
+        let sandbox = tasks.last().map(|task| task.sandbox.to_string()).unwrap_or_default();
         output::say(&format!("{}: {}, sandbox: {sandbox}", work.id(), count(tasks.len(), "task")));
         let name_width =
             tasks.iter().map(|task| console::measure_text_width(&task.name)).max().unwrap_or(0).clamp(4, NAME_WIDTH);

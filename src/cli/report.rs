@@ -41,6 +41,9 @@ fn task(task: &Outcome) -> Vec<String> {
     next.extend(task.commit.as_ref().map(|_| [format!("brant diff {}", task.id), "see the change".into()]));
     if task.status != Status::Completed {
         next.push([format!("brant logs {}", task.id), "see every step".into()]);
+        next.extend(task.status.is_finished().then(|| {
+            [format!("brant resume {}", task.plan_id.as_ref().unwrap_or(&task.id)), "try again from here".into()]
+        }));
     }
     next.extend(
         task.session_id
@@ -93,6 +96,9 @@ fn plan(plan: &PlanOutcome) -> Vec<String> {
     });
     next.extend(failed.map(|task| {
         [format!("brant show {}", task.id), format!("see why {} did not complete", first_line(&task.name, 48))]
+    }));
+    next.extend(plan.error.as_ref().map(|_| {
+        [format!("brant resume {}", plan.id), "try the rest again; add an edited plan file to change it".into()]
     }));
     vec![table(&plan.tasks.iter().map(row).collect::<Vec<_>>()), facts.join("\n"), next_steps(&next)]
 }

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use brant::{Id, Options, Orchestrator, Plan, Result, Status, Task};
+use brant::{Code, Config, Failure, Id, Options, Orchestrator, Plan, Result, Status, Task};
 use futures_util::TryStreamExt;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
@@ -30,6 +30,34 @@ pub async fn plan(context: &Context, file: &Path, dry_run: bool, landing: Landin
     attend(context, orchestrator, async |orchestrator| orchestrator.dispatch_plan(plan, options).await).await
 }
 
+pub async fn resume(context: &Context, id: &str, file: Option<&Path>) -> Result<Exit> {
+    let edited = file.map(|file| Plan::from_toml(&file.display().to_string(), &context.read(file)?)).transpose()?;
+    // The settings are those of the work's own repository, wherever this is run.
+    let config = Config::load(context.orchestrator().await?.repository_of(id).await?)?;
+    attend(context, Orchestrator::start(config).await?, async |orchestrator| orchestrator.resume(id, edited).await)
+        .await
+}
+
+pub async fn draft(context: &Context, goal: &str) -> Result<Exit> {
+    let (mut signals, orchestrator, options) =
+        (Signals::listen(), context.orchestrator().await?, options(context, Landing::default()));
+    output::say("A read-only worker is exploring the repository. `brant list` and `brant logs -f` show how far it is.");
+    let plan = tokio::select! {
+        plan = orchestrator.draft(goal, &options) => Some(plan?),
+        () = signals.next() => None,
+    };
+    orchestrator.shutdown().await;
+    let Some(plan) = plan else { return Ok(interrupted(context)) };
+    context.out.result(&serde_json::json!({"plan": plan}), |_| plan.clone());
+    output::say("Review the plan, save it, and run it with `brant plan FILE`.");
+    Ok(Exit::Success)
+}
+
+fn interrupted(context: &Context) -> Exit {
+    context.out.failure(&Failure::new(Code::Cancelled, "interrupted before any change was made").hint("Run it again."));
+    Exit::Interrupted
+}
+
 pub fn options(context: &Context, landing: Landing) -> Options {
     let mut options = Options::new(&context.dir);
     (options.base, options.apply, options.traceparent) =
@@ -44,16 +72,18 @@ pub async fn attend(
     start: impl AsyncFnOnce(&Orchestrator) -> Result<Id>,
 ) -> Result<Exit> {
     raise_open_file_limit();
-    let mut signals = Signals::listen();
+    let (mut signals, began) = (Signals::listen(), std::time::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis());
     let id = tokio::select! {
         id = start(&orchestrator) => id?,
-        () = signals.next() => {
-            context.out.failure(&brant::Failure::new(brant::Code::Cancelled, "interrupted before any work began").hint("Run it again."));
-            return Ok(Exit::Interrupted);
-        }
+        () = signals.next() => return Ok(interrupted(context)),
     };
     let mut progress = Progress::new(&orchestrator.work(&id).await?);
-    let (mut events, mut is_interrupted) = (orchestrator.events(&id).await?, false);
+    // Resumed work has a past, which is not news.
+    let events = orchestrator
+        .events(&id)
+        .await?
+        .try_skip_while(move |event| std::future::ready(Ok(u128::from(event.at_ms) < began)));
+    let (mut events, mut is_interrupted) = (events, false);
     let mut ticks = tokio::time::interval(std::time::Duration::from_millis(200));
     loop {
         tokio::select! {
@@ -73,11 +103,14 @@ pub async fn attend(
     }
     drop(progress);
     let work = orchestrator.work(&id).await?;
-    orchestrator.shutdown().await;
     if !context.out.json {
         output::say("");
     }
     context.out.result(&work, report::work);
+    if let Err(failure) = orchestrator.apply_retention().await {
+        output::warn(&format!("old work could not be cleared: {failure}"));
+    }
+    orchestrator.shutdown().await;
     Ok(match work.status() {
         Status::Completed => Exit::Success,
         _ if is_interrupted => Exit::Interrupted,

@@ -22,6 +22,11 @@ pub struct Config {
     pub sandbox: SandboxConfig,
     /// What the repository says about itself.
     pub project: ProjectConfig,
+    /// How work is merged.
+    #[serde(default)]
+    pub landing: LandingConfig,
+    /// How long old work is kept.
+    pub retention: RetentionConfig,
     /// Each task's limits.
     pub budget: BudgetConfig,
     /// Where the journal, logs and worktrees live.
@@ -48,23 +53,59 @@ pub struct EngineConfig {
     pub context_tokens: Option<u64>,
     /// Sent as a bearer token.
     pub api_key: Option<Secret>,
-    /// The most requests in flight at once.
+    /// The most requests in flight on one engine.
     pub max_concurrent: usize,
+    /// Whether conversations are admitted only while they fit in the engine's cache.
+    pub cache_aware: bool,
     /// The most requests in any minute.
     pub requests_per_minute: Option<u64>,
     /// The most tokens, in and out, in any minute.
     pub tokens_per_minute: Option<u64>,
     /// The effort of tasks that set none. Empty sends none.
     pub reasoning_effort: String,
-    /// The longest wait for a reply's first token.
+    /// An engine is hung after this long without progress, while no reply has begun.
     pub first_token_secs: u64,
-    /// The longest wait for each further token.
+    /// The same, once a reply has begun.
     pub stall_secs: u64,
     /// How often a failed request is sent again.
     pub retries: u32,
     /// More fields for every request.
     #[serde(default)]
     pub extra: serde_json::Map<String, serde_json::Value>,
+    /// Starts the server. Like the next two, it runs outside the sandbox.
+    pub start_command: Option<String>,
+    /// Stops the server.
+    pub stop_command: Option<String>,
+    /// Restarts the server after a hang or a crash. The default is to stop it and start it.
+    pub restart_command: Option<String>,
+    /// How long a start may take.
+    pub startup_secs: u64,
+    /// More servers of the same model.
+    #[serde(default)]
+    pub replicas: Vec<Replica>,
+}
+
+/// One more server of the model, in `engine.replicas`.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Replica {
+    /// Its address, with or without `/v1`.
+    pub url: String,
+    /// Starts it.
+    pub start_command: Option<String>,
+    /// Stops it.
+    pub stop_command: Option<String>,
+    /// Restarts it.
+    pub restart_command: Option<String>,
+}
+
+impl EngineConfig {
+    /// The main server, then the replicas.
+    pub(crate) fn servers(&self) -> impl Iterator<Item = Replica> {
+        let Self { url, start_command, stop_command, restart_command, replicas, .. } = self.clone();
+        std::iter::once(Replica { url, start_command, stop_command, restart_command }).chain(replicas)
+    }
 }
 
 /// The `[session]` section.
@@ -135,6 +176,24 @@ pub struct ProjectConfig {
     pub setup: Option<String>,
     /// Ignored folders, at any depth, that every worktree gets a private copy of.
     pub shared: Vec<String>,
+}
+
+/// The `[landing]` section.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct LandingConfig {
+    /// A git merge driver's command, for every file that both sides changed. It runs outside the sandbox.
+    pub merge_driver: Option<String>,
+}
+
+/// The `[retention]` section.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct RetentionConfig {
+    /// Landed work's records, and idle worktrees, are cleared after this long.
+    pub days: u32,
 }
 
 /// The `[budget]` section.
@@ -241,6 +300,7 @@ impl Config {
             ("engine.requests_per_minute", engine.requests_per_minute),
             ("engine.tokens_per_minute", engine.tokens_per_minute),
             ("engine.first_token_secs", Some(engine.first_token_secs)),
+            ("engine.startup_secs", Some(engine.startup_secs)),
             ("engine.stall_secs", Some(engine.stall_secs)),
             ("sandbox.command_timeout_secs", Some(sandbox.command_timeout_secs)),
             ("sandbox.max_processes", Some(sandbox.max_processes as u64)),
@@ -254,8 +314,9 @@ impl Config {
         if let Some((key, _)) = counts.iter().find(|(_, value)| *value == Some(0)) {
             return Err(invalid(format!("{key} can't be 0")).hint("Set it to 1 or more, or leave it out."));
         }
-        if !reqwest::Url::parse(&engine.url).is_ok_and(|url| matches!(url.scheme(), "http" | "https")) {
-            let message = format!("engine.url `{}` is not an HTTP address", engine.url);
+        let is_http = |url: &str| reqwest::Url::parse(url).is_ok_and(|url| matches!(url.scheme(), "http" | "https"));
+        if let Some(server) = engine.servers().find(|server| !is_http(&server.url)) {
+            let message = format!("the engine's URL `{}` is not an HTTP address", server.url);
             return Err(invalid(message).hint("Write it like http://127.0.0.1:8000/v1."));
         }
         if engine.api_key.as_ref().is_some_and(|key| !key.expose().bytes().all(|byte| byte.is_ascii_graphic())) {

@@ -1,5 +1,9 @@
 //! The HTTP client for one model server. It makes single attempts: the caller decides about retries.
 
+mod control;
+
+use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use bytes::Bytes;
@@ -7,7 +11,9 @@ use reqwest::header::{CONTENT_TYPE, RETRY_AFTER};
 use reqwest::{RequestBuilder, Response, StatusCode, Url};
 use tokio::time::timeout;
 
-use crate::config::EngineConfig;
+pub use control::{EngineState, EngineStatus};
+
+use crate::config::{Config, EngineConfig, Environment, Replica};
 use crate::model::{Code, Failure, OrFail, Result};
 use crate::protocols::chat::{ModelList, ServerError};
 use crate::protocols::stream::{Reply, ReplyStream, StreamError};
@@ -22,11 +28,26 @@ const MAX_BODY_BYTES: usize = 8 << 20;
 const ASSUMED_CONTEXT_TOKENS: u64 = 32_768;
 
 #[derive(Clone, Debug)]
-pub struct Client {
+pub struct Client(Arc<Server>);
+
+impl std::ops::Deref for Client {
+    type Target = Server;
+
+    fn deref(&self) -> &Server {
+        &self.0
+    }
+}
+
+#[derive(Debug)]
+pub struct Server {
     http: reqwest::Client,
     /// Without `/v1`.
     root: String,
     config: EngineConfig,
+    server: Replica,
+    /// For the user's start and stop commands.
+    env: Environment,
+    log: PathBuf,
 }
 
 /// The model that requests name.
@@ -57,8 +78,13 @@ impl Fault {
 }
 
 impl Client {
-    pub fn new(config: &EngineConfig) -> Result<Self> {
-        let url = Url::parse(&config.url).or_fail(Code::InvalidConfig, "engine.url")?;
+    /// One for each configured server.
+    pub fn all(config: &Config) -> Result<Vec<Self>> {
+        config.engine.servers().map(|server| Self::new(server, config)).collect()
+    }
+
+    fn new(server: Replica, config: &Config) -> Result<Self> {
+        let url = Url::parse(&server.url).or_fail(Code::InvalidConfig, "engine.url")?;
         let mut builder = reqwest::Client::builder().connect_timeout(CONNECT_TIMEOUT).pool_idle_timeout(IDLE_TIMEOUT);
         if url.scheme() == "http" {
             // Plain HTTP is a local server: no proxy should see it, and loading certificates takes time.
@@ -66,11 +92,15 @@ impl Client {
         }
         let root = url.as_str().trim_end_matches('/');
         let root = root.strip_suffix("/v1").unwrap_or(root).to_owned();
-        Ok(Self {
-            http: builder.build().or_fail(Code::InvalidConfig, "the HTTP client")?,
+        let http = builder.build().or_fail(Code::InvalidConfig, "the HTTP client")?;
+        Ok(Self(Arc::new(Server {
+            http,
             root,
-            config: config.clone(),
-        })
+            config: config.engine.clone(),
+            server,
+            env: config.env.clone(),
+            log: config.home.join("engine.log"),
+        })))
     }
 
     /// The server's address without any password, for messages.
@@ -127,25 +157,18 @@ impl Client {
         if let Some(traceparent) = traceparent {
             request = request.header("traceparent", traceparent);
         }
-        let silent = |what: &str, secs: u64| {
-            Fault::passing(Code::EngineFailed, format!("the engine sent no {what} token for {secs} s"))
-        };
-        let (first_secs, stall_secs) = (self.config.first_token_secs, self.config.stall_secs);
-        let open = async {
-            let mut stream = ReplyStream::new(accepted(self.send(request).await?).await?.bytes_stream());
-            let more = stream.advance().await.map_err(stream_fault)?;
-            Ok((stream, more))
-        };
-        let (mut stream, mut more) =
-            timeout(Duration::from_secs(first_secs), open).await.map_err(|_| silent("first", first_secs))??;
+        // The first token has no deadline here: the request may be queued, and the engine actor watches for a hang.
+        let mut stream = ReplyStream::new(accepted(self.send(request).await?).await?.bytes_stream());
+        let mut more = stream.advance().await.map_err(stream_fault)?;
+        let patience = Duration::from_secs(self.config.first_token_secs.max(self.config.stall_secs)).saturating_mul(2);
         while more {
             if !go_on(stream.so_far()) {
                 return Ok(Reply { cut_off: true, ..stream.into_reply() });
             }
-            more = timeout(Duration::from_secs(stall_secs), stream.advance())
-                .await
-                .map_err(|_| silent("further", stall_secs))?
-                .map_err(stream_fault)?;
+            let lost = |_| {
+                Fault::passing(Code::EngineFailed, "the engine went on with other replies and left this one".into())
+            };
+            more = timeout(patience, stream.advance()).await.map_err(lost)?.map_err(stream_fault)?;
         }
         Ok(stream.into_reply())
     }

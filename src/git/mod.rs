@@ -32,6 +32,7 @@ pub struct Repo {
     pub state: PathBuf,
     /// Git's configuration, in the order in which it applies.
     settings: Vec<(String, String)>,
+    merge_driver: Option<String>,
     env: Environment,
 }
 
@@ -84,8 +85,16 @@ impl Repo {
         std::fs::create_dir_all(&state).or_fail(Code::Io, state.display())?;
         let is_private = found.is_none();
         let [_, git_dir, common_dir] = found.unwrap_or_else(|| [(); 3].map(|()| state.join("git")));
-        let mut repo =
-            Self { root, git_dir, common_dir, is_private, state, settings: Vec::new(), env: config.env.clone() };
+        let mut repo = Self {
+            root,
+            git_dir,
+            common_dir,
+            is_private,
+            state,
+            settings: Vec::new(),
+            merge_driver: config.landing.merge_driver.clone(),
+            env: config.env.clone(),
+        };
         if is_private {
             repo.init_private(config).await?;
         }

@@ -1,6 +1,6 @@
 //! Commits, trees and refs. Nothing here needs a checkout.
 
-use super::{Repo, split_paths};
+use super::{Git, Repo, split_paths};
 use crate::model::{Code, Failure, Oid, Result};
 
 pub struct Merge {
@@ -132,6 +132,23 @@ impl Repo {
         Ok(output.strip_prefix(b"blob\n").and_then(|content| content.strip_suffix(b"\n")).map(<[u8]>::to_vec))
     }
 
+    fn merging_git(&self) -> Git {
+        // A moved folder is a guess, and a wrong one would move a task's files out of its scope.
+        let git = self.git().setting("merge.directoryRenames", "false");
+        match &self.merge_driver {
+            Some(driver) => git.setting("merge.brant.driver", driver).setting("merge.default", "brant"),
+            None => git,
+        }
+    }
+
+    pub async fn delete_refs(&self, names: impl Iterator<Item = String>) -> Result<()> {
+        self.git()
+            .args(["update-ref", "--no-deref", "--stdin"])
+            .input(names.map(|name| format!("delete {name}\n")).collect::<String>())
+            .run()
+            .await
+    }
+
     /// Applies the change from `base` to its descendant `theirs` on top of `ours`.
     pub async fn merge(&self, base: &Oid, ours: &Oid, theirs: &Oid) -> Result<Merge> {
         if base == ours {
@@ -140,7 +157,7 @@ impl Repo {
         // Git before 2.40 can't be told the base, so `ours` is remade as a child of it.
         let ours = self.commit(&Oid::new(format!("{ours}^{{tree}}")), Some(base), "The other side of a merge").await?;
         let arguments = ["merge-tree", "--write-tree", "--name-only", "--no-messages", "-z", &ours, theirs];
-        let (clean, output) = self.git().setting("merge.directoryRenames", "false").args(arguments).ask().await?;
+        let (clean, output) = self.merging_git().args(arguments).ask().await?;
         let mut fields = split_paths(&output).into_iter();
         let tree =
             fields.next().map(Oid::new).ok_or_else(|| Failure::new(Code::GitFailed, "git merge-tree gave no tree"))?;

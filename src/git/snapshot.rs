@@ -57,10 +57,10 @@ impl Repo {
             copy().or_fail(Code::Io, "the index can't be copied")?;
         }
         let git = || self.git().index(&index);
-        let mut paths = git()
-            .args(["ls-files", "-z", "--modified", "--others", "--exclude-standard", "--deduplicate"])
-            .paths()
-            .await?;
+        let list = |which: &[&str]| git().args(["ls-files", "-z", "--deduplicate"]).args(which).paths();
+        let (mut paths, untracked) =
+            tokio::try_join!(list(&["--modified"]), list(&["--others", "--exclude-standard"]))?;
+        paths.extend(untracked);
         // A repository inside this one is listed as a folder, and is not part of it.
         paths.retain(|path| !path.ends_with('/'));
         if paths.len() > MAX_UNTRACKED_FILES {

@@ -96,6 +96,7 @@ codes! {
     BranchInUse "branch_in_use" Input "The result branch exists already, is checked out, or was moved by someone else." "Name another branch.";
     EngineUnreachable "engine_unreachable" Passing "Nothing answers at the engine's URL." "Start the server, or set engine.url (BRANT_ENGINE__URL) to where it listens.";
     EngineFailed "engine_failed" Passing "The engine kept failing a request." "Read the server's log.";
+    EngineBusy "engine_busy" Passing "The engine was to be stopped while work is using it." "Wait for the work, cancel it, or stop the engine by force.";
     EngineRefused "engine_refused" Work "The engine refused a request that it will never accept." "Read the server's message and correct its flags or brant's engine settings.";
     ContextOverflow "context_overflow" Work "The conversation doesn't fit the model's window." "Shorten the prompt or AGENTS.md, or serve the model with a longer window.";
     BadReplies "bad_replies" Work "The model's replies were empty or cut off, several times running." "Check the server's reasoning and tool-call parsers.";
@@ -109,9 +110,11 @@ codes! {
     CheckFailed "check_failed" Work "The check failed on the work." "Read the check's log; `brant diff` shows the work, which is kept.";
     BaseCheckFailed "base_check_failed" Work "The plan's check fails before any change." "Make the check pass first, or set allow_red_base = true.";
     Conflict "conflict" Work "The work doesn't merge." "Give tasks that change the same lines an order with `after`.";
-    BudgetExhausted "budget_exhausted" Work "The task used up its turns, tokens or time." "Split the task, or raise its budget.";
+    BudgetExhausted "budget_exhausted" Work "The task used up its turns, tokens or time." "`brant resume` gives it as much again.";
     DependencyFailed "dependency_failed" Work "A task that this one needs did not complete." "Mend that task first.";
     TasksFailed "tasks_failed" Work "Some of the plan's tasks did not complete." "`brant show` gives each task's reason.";
+    NotRunning "not_running" Work "Work that has ended was to be steered." "`brant resume` takes it up again.";
+    AlreadyRunning "already_running" Passing "Work that a process is running was to be resumed." "Wait for it, or cancel it first.";
     NotCompleted "not_completed" Work "Work that did not complete was to be landed." "Finish it first, or force it.";
     NoMatch "no_match" Work "The text or pattern to change isn't there." "Read the file again and copy the text exactly.";
     AmbiguousMatch "ambiguous_match" Work "The text to change is there more than once." "Include more of the lines around it, so that it matches one place.";
@@ -119,8 +122,8 @@ codes! {
     PathRefused "path_refused" Work "A path leads outside the directory, or may not be written." "Use a path inside the project.";
     FileExists "file_exists" Work "A file to be created is there already." "Update the file, or delete it first.";
     NotText "not_text" Work "A file is binary, or its encoding can't hold the new text." "Use a program that knows the file's format.";
-    Cancelled "cancelled" Passing "The work was cancelled." "The work so far is kept; `brant diff` shows it.";
-    Interrupted "interrupted" Passing "The process that ran the work is gone." "Start the work again.";
+    Cancelled "cancelled" Passing "The work was cancelled." "The work so far is kept, and `brant resume` takes it up.";
+    Interrupted "interrupted" Passing "The process that ran the work is gone." "`brant resume` with its id takes it up.";
     Crashed "crashed" Passing "A part of brant stopped unexpectedly." "The work so far is kept. Please report this.";
     SandboxFailed "sandbox_failed" Passing "The sandbox did not start." "Try again, or choose another sandbox.mode.";
     GitFailed "git_failed" Work "Git is missing, too old, or refused an operation." "Read git's message; brant needs git 2.38 or later.";

@@ -134,6 +134,14 @@ impl Work {
         if let Self::Plan(plan) = self { Some(*plan) } else { None }
     }
 
+    /// The task itself, or the plan's tasks.
+    pub fn tasks(&self) -> &[Outcome] {
+        match self {
+            Self::Task(task) => std::slice::from_ref(task),
+            Self::Plan(plan) => &plan.tasks,
+        }
+    }
+
     /// Its id.
     pub fn id(&self) -> &Id {
         match self {

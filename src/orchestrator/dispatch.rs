@@ -37,7 +37,7 @@ impl Orchestrator {
             };
         }
         let id = Id::for_task();
-        let span = joined(spans::task(&id, &task.name, task.action.kind()), &options);
+        let span = joined(spans::task(&id, &task.name, task.action.kind()), options.traceparent.as_deref());
         let ready =
             async { tokio::try_join!(self.host(), self.survey(&options), self.model_for(std::slice::from_ref(&task))) };
         let (host, (git, base), model) = spans::within(span.clone(), ready).await?;
@@ -58,7 +58,7 @@ impl Orchestrator {
     /// Starts a plan, and returns as soon as it is recorded.
     pub async fn dispatch_plan(&self, plan: Plan, options: Options) -> Result<Id> {
         let id = Id::for_plan();
-        let span = joined(spans::plan(&id), &options);
+        let span = joined(spans::plan(&id), options.traceparent.as_deref());
         let ready = async {
             let (git, base) = self.survey(&options).await?;
             let (tasks, _) = expand(&plan, &git.repo, &base).await?;
@@ -113,7 +113,7 @@ impl Orchestrator {
     }
 
     pub(super) async fn model_for(&self, tasks: &[Task]) -> Result<Option<Model>> {
-        if tasks.iter().any(Task::needs_model) { self.services.engine.client.model().await.map(Some) } else { Ok(None) }
+        if tasks.iter().any(Task::needs_model) { self.services.engine.model().await.map(Some) } else { Ok(None) }
     }
 
     fn request(&self, branch: String, repo: &Repo, base: Base, options: &Options) -> Request {
@@ -166,13 +166,28 @@ impl Orchestrator {
         };
         let dropped = self.dropped.clone();
         let finish = async move {
-            if let Some(Err(failure)) = dropped.run_until_cancelled(run).await {
+            let ended = tokio::select! {
+                result = run => result,
+                () = dropped.cancelled() => Ok(()),
+                never = relay_cancellations(&job) => match never {},
+            };
+            if let Err(failure) = ended {
                 job.services.store.remember_unrecorded(&job.id, failure);
             }
             job.services.running.remove(&job.id);
             drop(lock);
         };
         self.jobs.spawn(finish.instrument(span));
+    }
+}
+
+/// Passes on the cancellations that other processes write to the journal.
+async fn relay_cancellations(job: &JobContext) -> std::convert::Infallible {
+    loop {
+        tokio::time::sleep(super::POLL).await;
+        for id in job.services.store.cancellations(&job.id).await.unwrap_or_default() {
+            job.services.running.get(&id).inspect(|cancel| cancel.cancel());
+        }
     }
 }
 
@@ -217,7 +232,7 @@ pub(super) fn new_outcome(id: Id, task: &Task, host: &Host, trace_id: &str) -> O
     Outcome { session_id, ..Outcome::queued(id, task.name.clone(), host.level(), trace_id.to_owned()) }
 }
 
-fn joined(span: Span, options: &Options) -> Span {
-    options.traceparent.iter().for_each(|traceparent| spans::join(&span, traceparent));
+fn joined(span: Span, traceparent: Option<&str>) -> Span {
+    traceparent.iter().for_each(|traceparent| spans::join(&span, traceparent));
     span
 }

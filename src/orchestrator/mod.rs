@@ -1,7 +1,10 @@
 //! The library's front door.
 
+mod cleanup;
 mod dispatch;
+mod draft;
 mod preview;
+mod resume;
 
 use std::collections::VecDeque;
 use std::os::unix::fs::DirBuilderExt;
@@ -10,14 +13,17 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::Stream;
+use futures_util::future::join_all;
 use tokio::sync::{OnceCell, watch};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
+pub use cleanup::{Cleanup, Cleared};
 pub use preview::{PlannedTask, Preview};
 
 use crate::actors::{self, CustomTool, Root, Services, Toolbox};
 use crate::config::Config;
+use crate::engine::{Client, EngineStatus};
 use crate::git::{self, Repo};
 use crate::model::{Code, Event, Failure, Id, Listing, Oid, OrFail, PlanOutcome, Result, Status, Work};
 use crate::sandbox::Host;
@@ -25,6 +31,7 @@ use crate::store::{Step, Store};
 
 /// How often the journal is read for what other processes write.
 const POLL: Duration = Duration::from_millis(200);
+const MAX_STEERING_BYTES: usize = 64 << 10;
 /// How long cancelled work has to save itself before it is killed.
 const GRACE: Duration = Duration::from_secs(30);
 
@@ -194,15 +201,62 @@ impl Orchestrator {
         }
     }
 
-    /// Asks work to stop, and returns at once. What it has done is kept on its ref.
+    /// Asks work to stop, whichever process runs it, and returns at once. What it has done is kept on its ref.
     pub async fn cancel(&self, id: &str) -> Result<()> {
         let id = self.store().resolve(id).await?;
         match self.services.running.get(&id).map(|cancel| cancel.clone()) {
             Some(cancel) => cancel.cancel(),
             None if self.store().is_over(&id).await? => {}
-            None => return Err(Failure::new(Code::InvalidInput, format!("{id} is not running here"))),
+            None => self.store().send(&id, None).await?,
         }
         Ok(())
+    }
+
+    /// Gives a `prompt` task's worker more words at its next step, whichever process runs it.
+    pub async fn steer(&self, id: &str, text: &str) -> Result<()> {
+        let id = self.store().resolve(id).await?;
+        if text.trim().is_empty() || text.len() > MAX_STEERING_BYTES {
+            return Err(Failure::new(Code::InvalidInput, "the text is empty, or over 64 KiB"));
+        }
+        let record = if id.is_plan() {
+            None
+        } else {
+            Some(self.store().task(&id).await?).filter(|record| record.task.needs_model())
+        };
+        let record = record.ok_or_else(|| {
+            Failure::new(Code::InvalidInput, format!("{id} has no model to steer")).hint("Name a `prompt` task.")
+        })?;
+        if record.progress.handed_in || self.store().is_over(&id).await? {
+            return Err(Failure::new(Code::NotRunning, format!("the worker of {id} has ended"))
+                .hint("Follow up in its session, or resume it."));
+        }
+        self.store().send(&id, Some(text)).await
+    }
+
+    /// How each configured engine stands. One that has requests is watched for up to ten seconds.
+    pub async fn engine_status(&self) -> Vec<EngineStatus> {
+        join_all(self.services.engine.clients().iter().map(Client::status)).await
+    }
+
+    /// Starts the engines that don't run, with their configured commands, and waits until all are warm.
+    pub async fn start_engines(&self) -> Result<()> {
+        join_all(self.services.engine.clients().iter().map(Client::start)).await.into_iter().collect()
+    }
+
+    /// Stops the engines with their configured commands. Unless `force`, it refuses while work runs.
+    pub async fn stop_engines(&self, force: bool) -> Result<()> {
+        if !force
+            && let Some(task) = self
+                .store()
+                .list(None)
+                .await?
+                .tasks
+                .iter()
+                .find(|task| !task.status.is_finished() && task.session_id.is_some())
+        {
+            return Err(Failure::new(Code::EngineBusy, format!("{} is using the engine", task.id)));
+        }
+        join_all(self.services.engine.clients().iter().map(Client::stop)).await.into_iter().collect()
     }
 
     /// Cancels all work, waits until it is saved, and stops the actors.

@@ -8,3 +8,4 @@ pub mod loops;
 pub mod pace;
 pub mod schedule;
 pub mod test_removal;
+pub mod wedge;

@@ -2,6 +2,7 @@
 
 pub mod arguments;
 pub mod chat;
+pub mod metrics;
 pub mod patch;
 pub mod plan_file;
 pub mod stream;

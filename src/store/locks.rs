@@ -18,7 +18,7 @@ impl Drop for Lock {
 }
 
 impl Store {
-    fn lock_path(&self, name: &str) -> PathBuf {
+    pub(super) fn lock_path(&self, name: &str) -> PathBuf {
         self.home.join("locks").join(digest_of(name.as_bytes()))
     }
 

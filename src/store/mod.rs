@@ -1,8 +1,10 @@
 //! The journal: a SQLite file that records all work and every step of it. docs/journal.md has the format.
 
+mod commands;
 mod locks;
 mod records;
 mod schema;
+mod upkeep;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -61,6 +63,11 @@ impl Step {
         Self { state: Some((outcome.status, json(outcome), json(landing))), ..Self::of(&outcome.id) }
     }
 
+    /// Changes a plan's outcome, and keeps the landing that it may have been about to make.
+    pub fn reopened(outcome: &PlanOutcome, landing: Option<&Landing>) -> Self {
+        landing.map_or_else(|| Self::plan(outcome), |landing| Self::landing(outcome, landing))
+    }
+
     pub fn event(mut self, kind: &EventKind) -> Self {
         self.events.push(json(kind));
         self
@@ -108,11 +115,28 @@ impl Store {
         let (id, repo, request) = (job.id.clone(), job.repo.to_string_lossy().into_owned(), json(&job.request));
         self.with(move |connection| {
             let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
-            transaction.execute("INSERT INTO jobs (id, repo, request, created_ms) VALUES (?, ?, ?, ?)", params![id.as_str(), repo, request, now_ms()])?;
-            for NewWork { id: own, name, task, outcome } in work {
-                let sql = "INSERT INTO work (id, job_id, name, task, status, outcome, progress) VALUES (?, ?, ?, ?, 'queued', ?, '{}')";
-                transaction.prepare_cached(sql)?.execute(params![own.as_str(), id.as_str(), name, task, outcome])?;
-            }
+            transaction.execute(
+                "INSERT INTO jobs (id, repo, request, created_ms) VALUES (?, ?, ?, ?)",
+                params![id.as_str(), repo, request, now_ms()],
+            )?;
+            work.iter().try_for_each(|work| insert(&transaction, &id, work))?;
+            transaction.commit()
+        })
+        .await
+    }
+
+    /// Makes `tasks` the tasks of a plan, and drops its others.
+    pub async fn revise(&self, job: &Job, tasks: Vec<NewWork>) -> Result<()> {
+        let (id, request, kept) =
+            (job.id.clone(), json(&job.request), json(&tasks.iter().map(|task| &task.id).collect::<Vec<_>>()));
+        self.with(move |connection| {
+            let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
+            transaction.execute("UPDATE jobs SET request = ? WHERE id = ?", [&request, id.as_str()])?;
+            transaction.execute(
+                "DELETE FROM work WHERE job_id = ? AND task IS NOT NULL AND id NOT IN (SELECT value FROM json_each(?))",
+                [id.as_str(), &kept],
+            )?;
+            tasks.iter().try_for_each(|task| insert(&transaction, &id, task))?;
             transaction.commit()
         })
         .await
@@ -297,6 +321,13 @@ impl Store {
         let sql = "INSERT OR REPLACE INTO sessions (repo, name, state) VALUES (?, ?, ?)";
         self.with(move |connection| connection.prepare_cached(sql)?.execute(values).map(drop)).await
     }
+}
+
+/// Adds a task or plan. One that is there already keeps its state, and gets the new definition.
+fn insert(connection: &Connection, job: &Id, NewWork { id, name, task, outcome }: &NewWork) -> rusqlite::Result<()> {
+    let sql = "INSERT INTO work (id, job_id, name, task, status, outcome, progress) VALUES (?, ?, ?, ?, 'queued', ?, '{}') \
+        ON CONFLICT DO UPDATE SET task = excluded.task";
+    connection.prepare_cached(sql)?.execute(params![id.as_str(), job.as_str(), name, task, outcome]).map(drop)
 }
 
 fn read_task(row: &rusqlite::Row<'_>) -> rusqlite::Result<TaskRecord> {

@@ -63,6 +63,13 @@ impl TaskRecord {
         (self.outcome.status, self.outcome.error) = (Status::Queued, None);
         self
     }
+
+    /// Gives a task that has ended a new budget, and new tries.
+    pub fn renew(&mut self) {
+        let progress = &mut self.progress;
+        (progress.spent_before, progress.active_ms) = (self.outcome.usage, 0);
+        (progress.repairs, progress.scope_repairs, progress.nudges, progress.returns) = (0, 0, 0, 0);
+    }
 }
 
 /// How far a worker has come.
@@ -88,6 +95,10 @@ pub struct Progress {
     pub returns: u32,
     /// Time at work, without waiting.
     pub active_ms: u64,
+    /// The number of the last steering text that it was given.
+    pub steered: i64,
+    /// Its worktree may hold changes that its ref lacks.
+    pub has_unsaved_work: bool,
     /// The work is done and has passed its own check.
     pub handed_in: bool,
 }

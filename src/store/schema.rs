@@ -36,6 +36,14 @@ const MIGRATIONS: &[&str] = &["
     CREATE INDEX events_of_work ON events (work_id, seq);
     CREATE INDEX events_of_job ON events (job_id, seq);
     CREATE INDEX events_of_conversation ON events (conversation, seq) WHERE conversation IS NOT NULL;
+    CREATE TABLE commands (
+        seq INTEGER PRIMARY KEY AUTOINCREMENT,
+        work_id TEXT NOT NULL REFERENCES work ON DELETE CASCADE,
+        job_id TEXT NOT NULL,
+        steering TEXT
+    );
+    CREATE INDEX commands_of_work ON commands (work_id);
+    CREATE INDEX commands_of_job ON commands (job_id);
     CREATE TABLE sessions (
         repo TEXT NOT NULL,
         name TEXT NOT NULL,

@@ -10,13 +10,14 @@ use std::os::unix::fs::{DirEntryExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use super::disk::{self, Time};
 use super::{Layer, Worktree, blocking};
 use crate::files::os_path;
 use crate::git::{Git, split_paths};
-use crate::model::{Code, Oid, OrFail, Result, digest_of};
+use crate::model::{Code, Failure, Oid, OrFail, Result, digest_of};
 use crate::sandbox::{Host, Place};
 
 #[derive(Debug)]
@@ -58,7 +59,7 @@ impl Worktree {
         self.fill_submodules(commit).await?;
         let submodules: Vec<_> = self.submodule_paths().map(str::to_owned).collect();
         if old.is_some_and(|old| old.submodules != submodules) {
-            return Err(crate::model::Failure::new(Code::Io, "the worktree holds other submodules"));
+            return Err(Failure::new(Code::Io, "the worktree holds other submodules"));
         }
         self.shared = Vec::new();
         if let Some(layer) = self.layer.clone() {
@@ -209,18 +210,24 @@ fn clear(folder: &Path, layer: Option<&Path>) -> io::Result<Option<Stamp>> {
         return fs::create_dir(tree).map(|()| None);
     };
     disk::unlock(&tree)?;
-    disk::walk(&tree, &mut |path, entry| {
-        let about = entry.metadata()?;
-        let is_touched = disk::changed(&about) >= handed_out;
-        if about.is_dir() && stamp.folders.get(&*path.to_string_lossy()) == Some(&entry.ino()) {
-            return if about.mode() & 0o700 == 0o700 { Ok(true) } else { disk::unlock(&entry.path()).map(|()| true) };
-        }
-        if is_touched || about.is_dir() {
+    purge(&tree, Path::new(""), &stamp, handed_out).map(|()| Some(stamp))
+}
+
+fn purge(tree: &Path, folder: &Path, stamp: &Stamp, handed_out: Time) -> io::Result<()> {
+    let mut known = Vec::new();
+    for entry in fs::read_dir(tree.join(folder))? {
+        let entry = entry?;
+        let (about, path) = (entry.metadata()?, || folder.join(entry.file_name()));
+        if about.is_dir() && stamp.folders.get(&*path().to_string_lossy()) == Some(&entry.ino()) {
+            if about.mode() & 0o700 != 0o700 {
+                disk::unlock(&entry.path())?;
+            }
+            known.push(path());
+        } else if about.is_dir() || disk::changed(&about) >= handed_out {
             disk::remove(&entry.path())?;
         }
-        Ok(false)
-    })?;
-    Ok(Some(stamp))
+    }
+    known.par_iter().try_for_each(|folder| purge(tree, folder, stamp, handed_out))
 }
 
 fn stamp(folder: &Path, mut stamp: Stamp) -> io::Result<()> {

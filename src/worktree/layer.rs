@@ -356,7 +356,7 @@ fn is_own(path: &Path) -> bool {
     path.canonicalize().is_ok_and(|real| real == path)
 }
 
-fn remove_if_unused(layer: &Path) -> io::Result<()> {
+pub(super) fn remove_if_unused(layer: &Path) -> io::Result<()> {
     let lock = File::open(layer.join("about.json"));
     if lock.as_ref().is_ok_and(|lock| lock.try_lock().is_err()) {
         return Ok(());

@@ -17,13 +17,15 @@ mod checkout;
 mod disk;
 mod layer;
 mod save;
+mod sweep;
 
 use std::fs::{File, TryLockError};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 pub use layer::{Layer, Layers, is_manifest};
-pub use save::recover;
+pub use save::{SALVAGED, recover};
+pub use sweep::sweep;
 
 use crate::git::{Git, Repo};
 use crate::model::{Code, OrFail, Result};

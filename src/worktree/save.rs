@@ -19,6 +19,9 @@ use crate::sandbox::Place;
 /// Running any Python leaves these, and many small projects don't ignore them.
 const LITTER: &[&str] = &["__pycache__/", ".pytest_cache/", ".mypy_cache/", ".ruff_cache/"];
 
+/// The message of a commit that holds all that a dead worker left.
+pub const SALVAGED: &str = "Unfinished work, saved after an interruption";
+
 /// The task whose work is in a worktree, and what is needed to save it for that task.
 #[derive(Deserialize, Serialize)]
 struct Owner {
@@ -28,20 +31,18 @@ struct Owner {
     excludes: Vec<String>,
 }
 
-/// Saves what a dead worker of this task left in a worktree. Returns whether there was one.
-pub async fn recover(repo: &Arc<Repo>, id: &Id) -> Result<bool> {
-    let mut found = false;
+/// Saves what a dead worker of this task left in a worktree.
+pub async fn recover(repo: &Arc<Repo>, id: &Id) -> Result<()> {
     for folder in fs::read_dir(pool(repo)).into_iter().flatten().flatten().map(|entry| entry.path()) {
         // Its keeper holds the lock until the last of its commands is dead.
         while read_owner(&folder).is_some_and(|owner| owner.id == *id) {
-            found = true;
             match Worktree::try_lease(repo, folder.clone())? {
                 Some(worktree) => worktree.salvage().await?,
                 None => tokio::time::sleep(Duration::from_millis(20)).await,
             }
         }
     }
-    Ok(found)
+    Ok(())
 }
 
 fn read_owner(folder: &Path) -> Option<Owner> {
@@ -66,7 +67,7 @@ impl Worktree {
         let Some(owner) = read_owner(&self.folder) else { return Ok(()) };
         if self.tree().is_dir() && self.index().is_file() {
             let tree = self.save_without(&owner.excludes).await?;
-            let commit = self.repo.commit(&tree, Some(&owner.head), "Unfinished work").await?;
+            let commit = self.repo.commit(&tree, Some(&owner.head), SALVAGED).await?;
             self.repo.set_ref(&task_ref(&owner.id), &commit).await?;
         }
         self.disclaim()

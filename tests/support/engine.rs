@@ -8,6 +8,10 @@ use std::sync::{Arc, Mutex};
 
 use serde_json::{Value, json};
 
+use super::Gate;
+
+pub const MODELS: &str = r#"{"data": [{"id": "scripted", "max_model_len": 200000}]}"#;
+
 #[derive(Clone, Debug)]
 pub struct Request {
     pub path: String,
@@ -29,6 +33,10 @@ impl Request {
             .collect()
     }
 
+    pub fn is_warm_up(&self) -> bool {
+        self.body["tools"].is_null()
+    }
+
     /// The first line of the first user message.
     pub fn task(&self) -> &str {
         self.contents("user")[0].lines().next().unwrap()
@@ -46,8 +54,21 @@ impl Request {
 
 #[derive(Clone)]
 pub enum Reply {
-    Stream { deltas: Vec<Value>, finish: &'static str },
-    Http { status: u16, headers: &'static str, body: String },
+    Stream {
+        deltas: Vec<Value>,
+        finish: &'static str,
+    },
+    Http {
+        status: u16,
+        headers: &'static str,
+        body: String,
+    },
+    /// Closes the connection without a word.
+    Reset,
+    /// Sends one token, then only keep-alives, and arrives at the gate when the client hangs up.
+    Hang(Gate),
+    /// Sends one phrase for as long as the client listens.
+    Ramble,
 }
 
 pub fn say(text: &str) -> Reply {
@@ -149,7 +170,7 @@ impl Engine {
         let state = Arc::new(State::default());
         let shared = state.clone();
         let server = Server::start(move |request, stream| match request.path.as_str() {
-            "/v1/models" => respond(stream, 200, "", r#"{"data": [{"id": "scripted", "max_model_len": 200000}]}"#),
+            "/v1/models" => respond(stream, 200, "", MODELS),
             "/v1/chat/completions" => {
                 shared.requests.lock().unwrap().push(request.clone());
                 shared.peak.fetch_max(shared.in_flight.fetch_add(1, SeqCst) + 1, SeqCst);
@@ -177,9 +198,25 @@ impl Engine {
     }
 }
 
-fn send(stream: &mut TcpStream, request: &Request, reply: Reply) {
+pub fn thought(text: &str) -> String {
+    format!("data: {}\n\n", json!({"choices": [{"delta": {"reasoning": text}}]}))
+}
+
+pub fn send(stream: &mut TcpStream, request: &Request, reply: Reply) {
     match reply {
         Reply::Http { status, headers, body } => respond(stream, status, headers, &body),
+        Reply::Reset => {}
+        Reply::Hang(hung_up) => {
+            respond(stream, 200, "", &thought("Hm"));
+            while stream.write_all(b": keep-alive\n\n").is_ok() {
+                std::thread::sleep(std::time::Duration::from_millis(20));
+            }
+            hung_up.arrive();
+        }
+        Reply::Ramble => {
+            respond(stream, 200, "", "");
+            while stream.write_all(thought("But wait. ").as_bytes()).is_ok() {}
+        }
         Reply::Stream { deltas, finish } => {
             let usage = json!({"prompt_tokens": request.raw.len() / 4, "completion_tokens": 10, "prompt_tokens_details": {"cached_tokens": 5}});
             let end =

@@ -21,8 +21,7 @@ pub struct Agent<'a> {
     pub prompt: &'a str,
     pub model: Model,
     pub conversation: Conversation,
-    /// Absent while the worker has no use for the engine.
-    pub seat: Option<Seat>,
+    pub seat: Seat,
     /// The lease that admitted the task, until its first request uses it.
     pub lease: Option<Lease>,
     pub history: CallHistory,
@@ -33,10 +32,12 @@ pub struct Agent<'a> {
 pub async fn work(worker: &mut Worker, prompt: &str) -> Result<()> {
     let mut agent = Agent::start(worker, prompt).await?;
     loop {
+        agent.take_steering().await?;
         match agent.conversation.next() {
             Next::Ask => agent.ask().await?,
             Next::Run(call) => agent.run(&call).await?,
             Next::Review(answer) => match agent.review(&answer).await? {
+                Review::Accepted if agent.take_steering().await? => {}
                 Review::Accepted => return Ok(()),
                 Review::Returned(reason) => agent.tell(reason).await?,
             },
@@ -57,12 +58,27 @@ impl Agent<'_> {
         self.record(vec![EventKind::Prompt { text }]).await
     }
 
+    /// Passes on what the user has said meanwhile, unless calls are waiting for their results.
+    async fn take_steering(&mut self) -> Result<bool> {
+        if !self.conversation.unanswered.is_empty() {
+            return Ok(false);
+        }
+        let texts =
+            self.worker.job().store().steering(&self.worker.assignment.id, self.worker.record.progress.steered).await?;
+        let Some((last, _)) = texts.last() else { return Ok(false) };
+        self.worker.record.progress.steered = *last;
+        self.tell(texts.iter().map(|(_, text)| messages::steering(text)).collect::<Vec<_>>().join("\n\n"))
+            .await
+            .map(|()| true)
+    }
+
     /// Runs a call. Most failures are only news for the model; a few end the task.
     async fn run(&mut self, call: &ToolCall) -> Result<()> {
         if self.worker.assignment.cancel.is_cancelled() {
             return Err(Failure::cancelled());
         }
         self.worker.workspace()?.ready().await?;
+        self.worker.record.progress.has_unsaved_work = true;
         self.record(vec![EventKind::ToolStarted {
             call_id: call.id.clone(),
             tool: call.name.clone(),
@@ -120,7 +136,8 @@ impl Agent<'_> {
     async fn review(&mut self, answer: &str) -> Result<Review> {
         self.set_summary(answer);
         // Most tasks end here, and their room in the engine's cache is of use to others now.
-        (self.lease, self.seat) = (None, None);
+        self.lease = None;
+        self.seat.vacate();
         self.worker.review().await
     }
 

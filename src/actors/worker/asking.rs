@@ -1,32 +1,16 @@
-//! One turn with the model: the budget, the window, retries, and replies that can't be used.
-
-use std::time::Instant;
-
-use bytes::Bytes;
+//! One turn with the model: the budget, the window, and replies that can't be used.
 
 use super::agent::Agent;
+use super::attempts::Tools;
 use super::messages;
-use crate::actors::job::unless_cancelled;
-use crate::engine::Fault;
-use crate::model::{Code, EventKind, Failure, Result, Usage};
+use crate::model::{Code, EventKind, Failure, Result};
 use crate::policy::loops::rambles_from;
-use crate::policy::pace::backoff;
-use crate::protocols::chat::{Request, estimate_tokens};
 use crate::protocols::stream::Reply;
 use crate::protocols::text_calls::{self, Found};
-use crate::telemetry::spans;
 
 const MAX_STRIKES: u32 = 4;
 /// Compacting at this share of the window leaves room for the summary and for thinking.
 const FULL_PERCENT: u64 = 75;
-/// How much a reply grows between looks for a repeated phrase.
-const RAMBLE_STRIDE: usize = 1024;
-
-#[derive(Clone, Copy, PartialEq)]
-enum Tools {
-    Allowed,
-    Forbidden,
-}
 
 impl Agent<'_> {
     pub async fn ask(&mut self) -> Result<()> {
@@ -173,76 +157,6 @@ impl Agent<'_> {
             limit,
         );
         self.record(vec![EventKind::Compacted { text }]).await
-    }
-
-    /// Gets one reply, however many attempts that takes. This is the only place that retries.
-    async fn complete(&mut self, tools: Tools) -> Result<Reply> {
-        let (job, cancel) = (self.worker.job().clone(), self.worker.assignment.cancel.clone());
-        let config = &job.config().engine;
-        let request = Request {
-            model: &self.model.name,
-            messages: &self.conversation.messages,
-            tools: &job.services.tools.definitions,
-            may_call_tools: tools == Tools::Allowed,
-            effort: self.worker.record.task.effort.as_deref().unwrap_or(&config.reasoning_effort),
-            extra: &config.extra,
-        };
-        let body = Bytes::from(request.to_json());
-        for attempt in 0.. {
-            let (failure, retry_after) = match unless_cancelled(&cancel, self.attempt(body.clone(), tools)).await? {
-                Ok(reply) => return Ok(reply),
-                Err(Fault::Passing { failure, retry_after }) if attempt < config.retries => (failure, retry_after),
-                Err(fault) => return Err(fault.into_failure()),
-            };
-            let wait = backoff(attempt, retry_after, fastrand::f64());
-            self.worker.runner.note(format!("{failure}; trying again in {:.1} s", wait.as_secs_f64())).await?;
-            cancel.run_until_cancelled(tokio::time::sleep(wait)).await;
-        }
-        unreachable!("the attempts run out first")
-    }
-
-    async fn attempt(&mut self, body: Bytes, tools: Tools) -> Result<Result<Reply, Fault>> {
-        let (engine, tokens) = (self.worker.job().services.engine.clone(), self.conversation.tokens());
-        let mut lease = match self.lease.take() {
-            Some(lease) => lease,
-            None => self.seat.get_or_insert_with(|| engine.seat()).lease(tokens).await?,
-        };
-        let span = spans::chat(&self.model.name, self.worker.record.outcome.session_id.as_deref().unwrap_or_default());
-        // The last words are asked for when no time is left, and get a little of their own.
-        let time = self.time_left().max(if tools == Tools::Forbidden {
-            std::time::Duration::from_secs(300)
-        } else {
-            std::time::Duration::ZERO
-        });
-        let (sent, mut first_token, mut looked_at) = (Instant::now(), None, 0);
-        let mut go_on = |reply: &Reply| {
-            let length = reply.reasoning.len() + reply.text.len();
-            let is_due = length >= looked_at + RAMBLE_STRIDE;
-            looked_at = if is_due { length } else { looked_at };
-            let rambles = is_due && [&reply.reasoning, &reply.text].iter().any(|text| rambles_from(text).is_some());
-            first_token.get_or_insert_with(Instant::now).elapsed() < time && !rambles
-        };
-        let mut result = engine.client.complete(body, spans::traceparent(&span), &mut go_on).await;
-        if let Some(first_token) = first_token {
-            spans::record_first_token(&span, first_token - sent);
-            // Before its first token a request may only be queueing in the server.
-            self.worker.record.progress.active_ms += first_token.elapsed().as_millis() as u64;
-        }
-        match &mut result {
-            Ok(reply) => {
-                let written = reply.reasoning.len()
-                    + reply.text.len()
-                    + reply.calls.iter().map(|call| call.arguments.len()).sum::<usize>();
-                let guess =
-                    Usage { turns: 1, input_tokens: tokens, cached_tokens: 0, output_tokens: estimate_tokens(written) };
-                let usage = *reply.usage.get_or_insert(guess);
-                spans::record_usage(&span, usage);
-                self.worker.record.outcome.usage += usage;
-                lease.usage = Some(usage);
-            }
-            Err(Fault::Passing { failure, .. } | Fault::Final(failure)) => spans::record_failure(&span, failure),
-        }
-        Ok(result)
     }
 }
 

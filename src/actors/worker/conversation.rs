@@ -61,6 +61,11 @@ impl Conversation {
         self.counted_tokens + estimate_tokens(self.uncounted_bytes)
     }
 
+    /// The size of the tools and the system message, which all workers share.
+    pub fn head_tokens(&self) -> u64 {
+        estimate_tokens(self.tool_bytes + self.messages.first().map_or(0, Message::bytes))
+    }
+
     pub fn has_replies(&self) -> bool {
         self.messages.iter().any(|message| matches!(message, Message::Assistant { .. }))
     }

@@ -20,6 +20,9 @@ pub const RAMBLING: &str = "You were repeating yourself, so your reply was stopp
 pub const REPEATING_CALLS: &str = "\n[You keep making the same calls and getting the same results. Do something different, or call give_up. If you go on, the task fails.]";
 pub const CALL_INTERRUPTED: &str = "This call was interrupted. It may have done all, part or none of its work, and background processes are gone. Check before you repeat it.";
 pub const CALL_NOT_RUN: &str = "This call was not run, because the work was interrupted.";
+pub const WORKTREE_LOST: &str = "Your files were lost, and restored from their last save. Your latest changes may be missing: check with `git diff`, and make them again.";
+pub const TRY_AGAIN: &str =
+    "The task was stopped, and the user has asked you to go on with it. Try another way where you were stuck.";
 pub const LAST_WORDS: &str = "Your budget for this task is used up. Without calling a tool, say what is done, what is left, and what to do next.";
 pub const NOTES_BEFORE_COMPACTING: &str = "This conversation is about to be replaced by your notes. Without calling a tool, write down briefly what you have learnt, \
     what you have decided and changed, and what is left to do. Include the paths and names that you will need.";
@@ -119,6 +122,10 @@ pub fn submodule_changed(paths: &[String]) -> String {
         "You changed files in a git submodule, and that can't be saved: {}. Undo those changes and finish again, or call give_up.",
         some_of(paths)
     )
+}
+
+pub fn steering(text: &str) -> String {
+    format!("The user adds: {text}")
 }
 
 pub fn changed_meanwhile(paths: &[String]) -> String {

@@ -4,6 +4,7 @@
 
 mod agent;
 mod asking;
+mod attempts;
 mod conversation;
 mod messages;
 mod review;
@@ -17,7 +18,7 @@ use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 use tracing::{Instrument, Span};
 
-pub use messages::{commit_message, returned_for_check, returned_for_conflict};
+pub use messages::{TRY_AGAIN, commit_message, returned_for_check, returned_for_conflict};
 pub use sessions::family;
 
 use super::JobContext;
@@ -30,6 +31,7 @@ use crate::git::task_ref;
 use crate::model::{Action, Code, EventKind, Failure, Id, Oid, Result, Scope, Status};
 use crate::store::{Step, TaskRecord};
 use crate::telemetry::spans;
+use crate::worktree::{SALVAGED, recover};
 
 /// A task for a session to run.
 #[derive(Clone)]
@@ -140,6 +142,11 @@ impl Worker {
             Some(head) => (head.clone(), saved_work(&job, &id).await?.unwrap_or_else(|| head.clone())),
             None => (base.clone(), outcome.base.insert(base).clone()),
         };
+        if std::mem::take(&mut progress.has_unsaved_work)
+            && job.git.repo.messages(&head, &files).await?.last().is_none_or(|message| message != SALVAGED)
+        {
+            progress.news = Some(messages::WORKTREE_LOST.to_owned());
+        }
         progress.head = Some(head.clone());
         outcome.status = Status::Running;
         let scope = if task.read_only { Scope::read_only() } else { Scope::new(&task.scope, &job.request.protect)? };
@@ -158,14 +165,22 @@ impl Worker {
     /// The work has passed its own check. A plan lands it; a lone task lands itself.
     async fn hand_in(mut self) -> Result<()> {
         self.record.outcome.status = Status::Running;
-        self.record.progress.handed_in = true;
-        if let Some(workspace) = &mut self.workspace {
-            workspace.release().await?;
+        (self.record.progress.handed_in, self.record.progress.has_unsaved_work) = (true, false);
+        let step = self
+            .assignment
+            .is_in_plan()
+            .then_some(EventKind::HandedIn)
+            .iter()
+            .fold(Step::task(&self.record), Step::event);
+        self.job().store().write(step).await?;
+        match &mut self.workspace {
+            Some(workspace) => workspace.release().await?,
+            // A crash right after that write left the worktree claimed.
+            None => recover(&self.assignment.job.git.repo, &self.assignment.id).await?,
         }
         if self.assignment.is_in_plan() {
-            return self.job().store().write(Step::task(&self.record).event(&EventKind::HandedIn)).await;
+            return Ok(());
         }
-        self.job().store().write(Step::task(&self.record)).await?;
         let landed = self.land().await;
         let job = self.job().clone();
         finish(&job, &mut self.record, landed.err()).await
@@ -206,6 +221,7 @@ impl Worker {
         let Some(workspace) = &mut self.workspace else { return Ok(()) };
         let saved = if workspace.stop().await? { Some(workspace.save(UNFINISHED).await?) } else { None };
         workspace.release().await?;
+        self.record.progress.has_unsaved_work = false;
         match saved {
             Some(commit) => self.keep(commit).await,
             None => Ok(()),
@@ -215,7 +231,7 @@ impl Worker {
 
 /// The task's last saved commit, after rescuing whatever a dead worker left in a worktree.
 async fn saved_work(job: &JobContext, id: &Id) -> Result<Option<Oid>> {
-    spans::within(spans::git("recover"), crate::worktree::recover(&job.git.repo, id)).await?;
+    spans::within(spans::git("recover"), recover(&job.git.repo, id)).await?;
     job.git.repo.find_commit(&task_ref(id)).await
 }
 

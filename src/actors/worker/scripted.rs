@@ -57,6 +57,7 @@ impl Worker {
         if self.record.progress.head.take().is_some() {
             saved_work(&job, &self.assignment.id).await?;
         }
+        self.record.outcome.commit = None;
         let base = self.assignment.start.borrow().clone();
         self.begin(base).await?;
         self.runner

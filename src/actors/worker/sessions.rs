@@ -7,6 +7,7 @@ use crate::actors::JobContext;
 use crate::engine::Model;
 use crate::git::task_ref;
 use crate::model::{Code, EventKind, Failure, Oid, Outcome, Result, digest_of};
+use crate::policy::admission::Ask;
 use crate::protocols::chat::estimate_tokens;
 use crate::protocols::text::decode_document;
 use crate::store::{Session, TaskRecord};
@@ -41,7 +42,13 @@ impl<'a> Agent<'a> {
 
         let seat = job.services.engine.seat();
         let unsent = if conversation.messages.is_empty() { instructions.len() + prompt.len() } else { 0 };
-        let lease = worker.queue_for(seat.lease(conversation.tokens() + estimate_tokens(unsent))).await?;
+        let head_tokens = estimate_tokens(job.services.tools.definitions.get().len() + instructions.len());
+        let ask = Ask {
+            tokens: conversation.tokens() + estimate_tokens(unsent),
+            head_tokens,
+            window_tokens: model.context_tokens,
+        };
+        let lease = worker.queue_for(seat.lease(ask)).await?;
         let is_new = worker.record.progress.conversation.is_none();
         let base = worker.choose_base(previous.as_ref()).await?;
         worker.begin(base.clone()).await?;
@@ -51,7 +58,7 @@ impl<'a> Agent<'a> {
             prompt,
             model,
             conversation,
-            seat: Some(seat),
+            seat,
             lease: Some(lease),
             history: Default::default(),
             strikes: 0,

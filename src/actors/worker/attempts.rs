@@ -1,0 +1,151 @@
+//! Gets one reply from the engine, however many attempts that takes. This is the only place that retries.
+
+use std::time::{Duration, Instant};
+
+use bytes::Bytes;
+
+use super::agent::Agent;
+use crate::actors::engine::{Lease, Report};
+use crate::actors::job::unless_cancelled;
+use crate::engine::Fault;
+use crate::model::{Code, Failure, Result, Usage};
+use crate::policy::admission::{Ask, Served};
+use crate::policy::loops::rambles_from;
+use crate::policy::pace::backoff;
+use crate::protocols::chat::{Request, estimate_tokens};
+use crate::protocols::stream::Reply;
+use crate::telemetry::spans;
+
+/// How much a reply grows between looks for a repeated phrase.
+const RAMBLE_STRIDE: usize = 1024;
+/// The last words are asked for when no time is left, and get this much of their own.
+const TIME_FOR_WORDS: Duration = Duration::from_secs(300);
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Tools {
+    Allowed,
+    Forbidden,
+}
+
+enum Attempt {
+    Replied(Reply),
+    Failed(Fault),
+    /// The engine is hung or down, and the next lease waits for it. A request that it had may be the cause.
+    Outage {
+        was_received: bool,
+    },
+}
+
+impl Agent<'_> {
+    pub async fn complete(&mut self, tools: Tools) -> Result<Reply> {
+        let (job, cancel) = (self.worker.job().clone(), self.worker.assignment.cancel.clone());
+        let config = &job.config().engine;
+        let request = Request {
+            model: &self.model.name,
+            messages: &self.conversation.messages,
+            tools: &job.services.tools.definitions,
+            may_call_tools: tools == Tools::Allowed,
+            effort: self.worker.record.task.effort.as_deref().unwrap_or(&config.reasoning_effort),
+            extra: &config.extra,
+        };
+        let (body, mut failures) = (Bytes::from(request.to_json()), 0);
+        loop {
+            match unless_cancelled(&cancel, self.attempt(body.clone(), tools)).await? {
+                Attempt::Replied(reply) => return Ok(reply),
+                Attempt::Failed(Fault::Passing { failure, retry_after }) if failures < config.retries => {
+                    let wait = backoff(failures, retry_after, fastrand::f64());
+                    self.worker.runner.note(format!("{failure}; trying again in {:.1} s", wait.as_secs_f64())).await?;
+                    cancel.run_until_cancelled(tokio::time::sleep(wait)).await;
+                    failures += 1;
+                }
+                Attempt::Failed(fault) => return Err(fault.into_failure()),
+                Attempt::Outage { was_received: true } if failures >= config.retries => {
+                    return Err(Failure::new(
+                        Code::EngineFailed,
+                        "the engine hung or crashed each time that it had this request",
+                    ));
+                }
+                Attempt::Outage { was_received } => {
+                    self.worker.runner.note("the engine is hung or down; waiting for a working one".to_owned()).await?;
+                    failures += u32::from(was_received);
+                }
+            }
+        }
+    }
+
+    async fn attempt(&mut self, body: Bytes, tools: Tools) -> Result<Attempt> {
+        let ask = Ask {
+            tokens: self.conversation.tokens(),
+            head_tokens: self.conversation.head_tokens(),
+            window_tokens: self.model.context_tokens,
+        };
+        let mut lease = match self.lease.take() {
+            Some(lease) => lease,
+            None => self.seat.lease(ask).await?,
+        };
+        let span = spans::chat(&self.model.name, self.worker.record.outcome.session_id.as_deref().unwrap_or_default());
+        let time = self.time_left().max(if tools == Tools::Forbidden { TIME_FOR_WORDS } else { Duration::ZERO });
+        let sent = Instant::now();
+        let (result, first_token) = stream(&lease, body, spans::traceparent(&span), time).await;
+        if let Some(first_token) = first_token {
+            spans::record_first_token(&span, first_token - sent);
+        }
+        let fault = match result {
+            Some(Ok(mut reply)) => {
+                let usage = *reply.usage.insert(reply.usage.unwrap_or_else(|| guess_usage(ask.tokens, &reply)));
+                spans::record_usage(&span, usage);
+                self.worker.record.outcome.usage += usage;
+                // Before its first token a request may only be queueing in the server.
+                self.worker.record.progress.active_ms += first_token.map_or(0, |at| at.elapsed().as_millis() as u64);
+                lease.report = Report::Served(Served { usage, first_token: first_token.unwrap_or(sent) - sent });
+                return Ok(Attempt::Replied(reply));
+            }
+            Some(Err(fault)) => fault,
+            None => {
+                spans::record_failure(&span, &Failure::new(Code::EngineFailed, "the engine is hung or down"));
+                return Ok(Attempt::Outage {
+                    was_received: first_token.is_some() || sent.elapsed() >= self.first_token_time(),
+                });
+            }
+        };
+        let (Fault::Passing { failure, .. } | Fault::Final(failure)) = &fault;
+        spans::record_failure(&span, failure);
+        let was_received = failure.code != Code::EngineUnreachable;
+        if matches!(fault, Fault::Passing { .. }) && (!was_received || lease.client.has_died().await) {
+            lease.report = Report::EngineDown;
+            return Ok(Attempt::Outage { was_received });
+        }
+        Ok(Attempt::Failed(fault))
+    }
+
+    fn first_token_time(&self) -> Duration {
+        Duration::from_secs(self.worker.job().config().engine.first_token_secs)
+    }
+}
+
+/// The result, unless an outage ends the request, and when the first token came.
+/// A reply is cut off when it has run for `time`, or repeats one phrase.
+async fn stream(
+    lease: &Lease,
+    body: Bytes,
+    traceparent: Option<String>,
+    time: Duration,
+) -> (Option<Result<Reply, Fault>>, Option<Instant>) {
+    let (mut first_token, mut looked_at) = (None, 0);
+    let mut go_on = |reply: &Reply| {
+        lease.pulse.beat();
+        let length = reply.reasoning.len() + reply.text.len();
+        let is_due = length >= looked_at + RAMBLE_STRIDE;
+        looked_at = if is_due { length } else { looked_at };
+        let rambles = is_due && [&reply.reasoning, &reply.text].iter().any(|text| rambles_from(text).is_some());
+        first_token.get_or_insert_with(Instant::now).elapsed() < time && !rambles
+    };
+    let result = lease.outage.run_until_cancelled(lease.client.complete(body, traceparent, &mut go_on)).await;
+    (result, first_token)
+}
+
+fn guess_usage(input_tokens: u64, reply: &Reply) -> Usage {
+    let written =
+        reply.reasoning.len() + reply.text.len() + reply.calls.iter().map(|call| call.arguments.len()).sum::<usize>();
+    Usage { turns: 1, input_tokens, cached_tokens: 0, output_tokens: estimate_tokens(written) }
+}

@@ -1,0 +1,111 @@
+//! Clears old records, logs, refs and worktrees. Branches are the user's, and stay.
+
+use std::collections::HashSet;
+use std::time::Duration;
+
+use serde::Serialize;
+
+use super::Orchestrator;
+use crate::git::task_ref;
+use crate::model::{Id, Outcome, Result, Status, Work};
+use crate::worktree::{recover, sweep};
+
+const DAY: Duration = Duration::from_secs(86_400);
+
+/// What [`Orchestrator::clean`] may remove.
+#[derive(Clone, Copy, Debug, Default)]
+#[non_exhaustive]
+pub struct Cleanup {
+    /// Only work that has been idle for this many days. The default is `retention.days`.
+    pub older_than_days: Option<u32>,
+    /// Work that has not landed too, which is then lost.
+    pub unlanded: bool,
+}
+
+/// What [`Orchestrator::clean`] did.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Cleared {
+    /// The plans and lone tasks that are gone.
+    pub removed: Vec<Id>,
+    /// Those that were old enough, and stay because some of their work has not landed.
+    pub kept: Vec<Id>,
+    /// How many worktrees were deleted.
+    pub worktrees: usize,
+}
+
+impl Orchestrator {
+    /// Deletes every idle worktree, and the records, logs and refs of old work.
+    pub async fn clean(&self, cleanup: Cleanup) -> Result<Cleared> {
+        self.clear(cleanup, Duration::ZERO).await
+    }
+
+    /// Applies `retention.days`, unless some process has done so in the last day.
+    pub async fn apply_retention(&self) -> Result<Cleared> {
+        let mark = self.config().home.join("cleaned");
+        if mark
+            .metadata()
+            .and_then(|about| about.modified())
+            .is_ok_and(|at| at.elapsed().is_ok_and(|since| since < DAY))
+        {
+            return Ok(Cleared::default());
+        }
+        let _ = std::fs::write(mark, "");
+        self.clear(Cleanup::default(), DAY * self.config().retention.days).await
+    }
+
+    async fn clear(&self, cleanup: Cleanup, worktree_age: Duration) -> Result<Cleared> {
+        let (mut cleared, mut doomed) = (Cleared::default(), Vec::new());
+        for id in self.store().idle_jobs(DAY * cleanup.older_than_days.unwrap_or(self.config().retention.days)).await? {
+            let work = self.store().work(&id).await?;
+            let is_safe = |task: &Outcome| {
+                task.status == Status::Completed
+                    || task.applied
+                    || (task.commit.is_none() && task.status != Status::Interrupted)
+            };
+            match (work.status().is_finished(), cleanup.unlanded || work.tasks().iter().all(is_safe)) {
+                (true, true) => doomed.push(id),
+                (true, false) => cleared.kept.push(id),
+                (false, _) => {}
+            }
+        }
+        let all: HashSet<_> = doomed.iter().cloned().collect();
+        for id in doomed {
+            // A conversation is kept whole for as long as any of its tasks is.
+            if self.store().relatives(&id).await?.iter().all(|relative| all.contains(relative))
+                && self.remove(&id, cleanup.unlanded).await?
+            {
+                cleared.removed.push(id);
+            }
+        }
+        Ok(Cleared { worktrees: sweep(&self.config().home, worktree_age).await?, ..cleared })
+    }
+
+    async fn remove(&self, id: &Id, unlanded: bool) -> Result<bool> {
+        let work = self.store().work(id).await?;
+        let Some(_lock) = self.store().try_lock(id)? else { return Ok(false) };
+        let (tasks, root) = (work.tasks(), self.store().job(id).await?.repo);
+        if root.is_dir() {
+            let repo = self.git(&root).await?.repo;
+            // Without a repository of the user's, the record is the only way to the work.
+            if repo.is_private && !unlanded && work.change().is_some() && !is_applied(&work) {
+                return Ok(false);
+            }
+            for task in tasks.iter().filter(|task| task.status == Status::Interrupted) {
+                recover(&repo, &task.id).await?;
+            }
+            repo.delete_refs(tasks.iter().map(|task| task_ref(&task.id))).await?;
+        }
+        for id in tasks.iter().map(|task| &task.id).chain([id]) {
+            let _ = std::fs::remove_dir_all(self.store().logs(id));
+        }
+        self.store().delete(id).await.map(|()| true)
+    }
+}
+
+fn is_applied(work: &Work) -> bool {
+    match work {
+        Work::Task(task) => task.applied,
+        Work::Plan(plan) => plan.applied,
+    }
+}

@@ -1,0 +1,133 @@
+//! Takes up work that was interrupted, cancelled or failed.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use super::Orchestrator;
+use super::dispatch::{expand, new_outcome};
+use crate::actors::{Git, JobContext, TRY_AGAIN};
+use crate::git::Base;
+use crate::model::{Code, Failure, Id, Outcome, Plan, PlanOutcome, Result, Status, Task};
+use crate::sandbox::Host;
+use crate::store::{Job, NewWork, Step, TaskRecord};
+use crate::telemetry::spans;
+
+/// Someone who only looks holds a job's lock for a moment.
+const LOCK_PATIENCE: Duration = Duration::from_millis(500);
+
+impl Orchestrator {
+    /// The checkout that a task or plan works on.
+    pub async fn repository_of(&self, id: &str) -> Result<std::path::PathBuf> {
+        Ok(self.store().job(&self.store().resolve(id).await?).await?.repo)
+    }
+
+    /// Continues a task or plan from its last finished step, and returns its id. Tasks that failed or
+    /// were skipped are tried again with a new budget. A plan's task resumes its whole plan.
+    ///
+    /// With `edited`, that becomes the plan. Tasks that have landed are kept by name, and so is the
+    /// progress of those whose prompt, command or rewrite is unchanged.
+    pub async fn resume(&self, id: &str, edited: Option<Plan>) -> Result<Id> {
+        let mut job = self.store().job(&self.store().resolve(id).await?).await?;
+        let is_running = |_| Failure::new(Code::AlreadyRunning, format!("{} is running", job.id));
+        let lock = tokio::time::timeout(LOCK_PATIENCE, self.store().lock(&job.id)).await.map_err(is_running)??;
+        let (git, host) = tokio::try_join!(self.git(&job.repo), self.host())?;
+        match edited {
+            Some(plan) if job.id.is_plan() => self.revise(&mut job, plan, &git, &host).await?,
+            Some(_) => {
+                return Err(Failure::new(Code::InvalidInput, format!("{} is no plan", job.id))
+                    .hint("Resume it without a file."));
+            }
+            None if self.store().work(&job.id).await?.status() == Status::Completed => return Ok(job.id),
+            None => {}
+        }
+        let mut open = self.store().tasks_of(&job.id).await?;
+        open.retain(|record| record.outcome.status != Status::Completed);
+        let to_do: Vec<_> = open
+            .iter()
+            .filter(|record| !record.progress.handed_in || job.id.is_plan())
+            .map(|record| record.task.clone())
+            .collect();
+        let model = self.model_for(&to_do).await?;
+
+        let span = match &open[..] {
+            [record] if !job.id.is_plan() => spans::task(&job.id, &record.task.name, record.task.action.kind()),
+            _ => spans::plan(&job.id),
+        };
+        let trace_id = spans::trace_id(&span);
+        self.store().forget_cancellations(&job.id).await?;
+        for record in &mut open {
+            reopen(record);
+            (record.outcome.sandbox, record.outcome.trace_id) = (host.level(), trace_id.clone());
+            self.store().write(Step::task(record)).await?;
+        }
+        if job.id.is_plan() {
+            let (outcome, landing) = self.store().plan(&job.id).await?;
+            let outcome =
+                PlanOutcome { status: Status::Queued, error: None, sandbox: host.level(), trace_id, ..outcome };
+            self.store().write(Step::reopened(&outcome, landing.as_ref())).await?;
+        }
+        let session = open.first().and_then(|record| record.outcome.session_id.as_deref());
+        self.launch(
+            JobContext::new(self.services.clone(), job.id.clone(), job.request, host, git, model),
+            session,
+            lock,
+            span,
+        );
+        Ok(job.id)
+    }
+
+    async fn revise(&self, job: &mut Job, mut plan: Plan, git: &Git, host: &Host) -> Result<()> {
+        if plan.branch.take().is_some_and(|branch| branch != job.request.branch) {
+            let failure = Failure::new(
+                Code::InvalidPlan,
+                format!("the plan's branch is `{}`, and can't be changed", job.request.branch),
+            );
+            return Err(failure.hint("Restore `branch`, or run the file as a new plan."));
+        }
+        let (tasks, _) =
+            expand(&plan, &git.repo, &Base { commit: job.request.base.clone(), is_snapshot: false }).await?;
+        let mut known: HashMap<_, _> = self
+            .store()
+            .tasks_of(&job.id)
+            .await?
+            .into_iter()
+            .map(|record| (record.task.name.clone(), record))
+            .collect();
+        let mut work = Vec::new();
+        for task in &tasks {
+            let is_kept = |old: &TaskRecord| {
+                let is_alike = if old.progress.handed_in {
+                    Task { origin: None, ..task.clone() } == old.task
+                } else {
+                    task.action == old.task.action
+                };
+                is_alike || old.outcome.status == Status::Completed
+            };
+            let fresh = || Outcome { plan_id: Some(job.id.clone()), ..new_outcome(Id::for_task(), task, host, "") };
+            work.push(NewWork::task(
+                task,
+                &known.remove(&task.name).filter(is_kept).map_or_else(fresh, |old| old.outcome),
+            ));
+        }
+        for TaskRecord { task, outcome, .. } in
+            known.into_values().filter(|old| old.outcome.status == Status::Completed)
+        {
+            work.push(NewWork::task(&Task { after: Vec::new(), session: None, ..task }, &outcome));
+        }
+        let project = &self.config().project;
+        job.request.check = plan.check.or_else(|| project.check.clone());
+        (job.request.protect, job.request.allow_red_base) =
+            ([&project.protect[..], &plan.protect].concat(), plan.allow_red_base);
+        self.store().revise(job, work).await
+    }
+}
+
+fn reopen(record: &mut TaskRecord) {
+    if let Some(failure) = &record.outcome.error {
+        if matches!(failure.code, Code::GaveUp | Code::Looping) {
+            record.progress.news = Some(TRY_AGAIN.to_owned());
+        }
+        record.renew();
+    }
+    record.requeue();
+}

@@ -1,0 +1,47 @@
+//! Finds and deletes old jobs.
+
+use std::time::Duration;
+
+use super::{Store, now_ms};
+use crate::model::{Id, Result};
+
+impl Store {
+    /// The jobs to which nothing has happened for `age`.
+    pub async fn idle_jobs(&self, age: Duration) -> Result<Vec<Id>> {
+        let cutoff = now_ms().saturating_sub(age.as_millis().try_into().unwrap_or(i64::MAX));
+        let sql = "SELECT id FROM jobs WHERE created_ms <= ?1 \
+            AND coalesce((SELECT at_ms FROM events WHERE job_id = jobs.id ORDER BY seq DESC LIMIT 1), 0) <= ?1";
+        self.with(move |connection| {
+            connection.prepare(sql)?.query_map([cutoff], |row| row.get::<_, String>(0).map(Id::new))?.collect()
+        })
+        .await
+    }
+
+    /// The jobs that share a conversation with this one.
+    pub async fn relatives(&self, job: &Id) -> Result<Vec<Id>> {
+        let job = job.clone();
+        let sql = "SELECT DISTINCT job_id FROM events WHERE conversation IN (SELECT conversation FROM events WHERE job_id = ?)";
+        self.with(move |connection| {
+            connection
+                .prepare_cached(sql)?
+                .query_map([job.as_str()], |row| row.get::<_, String>(0).map(Id::new))?
+                .collect()
+        })
+        .await
+    }
+
+    /// Deletes a job with its tasks and events, and the sessions that this leaves without a task.
+    pub async fn delete(&self, job: &Id) -> Result<()> {
+        let id = job.clone();
+        self.with(move |connection| {
+            let transaction = connection.transaction_with_behavior(rusqlite::TransactionBehavior::Immediate)?;
+            transaction.execute("DELETE FROM jobs WHERE id = ?", [id.as_str()])?;
+            let sql = "DELETE FROM sessions WHERE NOT EXISTS (SELECT 1 FROM json_each(state, '$.tasks') JOIN work ON work.id = json_each.value)";
+            transaction.execute(sql, [])?;
+            transaction.commit()
+        })
+        .await?;
+        let _ = std::fs::remove_file(self.lock_path(job));
+        Ok(())
+    }
+}
