@@ -186,3 +186,37 @@ fn a_draft_is_a_valid_plan_even_if_the_first_try_was_not() {
             && project.engine.requests()[2].last().contains("no task has that name")
     );
 }
+
+#[test]
+fn many_tasks_that_conflict_in_one_file_all_land() {
+    let project = Project::new(&[("f", "")]);
+    let outcome = project
+        .plan((0..8).map(|task| format!("[[task]]\nname = 't{task}'\nrun = 'echo {task} >> f'\n")).collect::<String>())
+        .json(0);
+    assert_eq!(project.files_at(&outcome["branch"])["f"].lines().count(), 8);
+}
+
+#[test]
+fn staged_work_that_conflicts_is_done_again_before_its_dependants_start() {
+    let project = Project::new(&[("f", "")]);
+    let plan = "task = [
+        {name = 'a', run = 'echo a >> f', staged = true},
+        {name = 'b', run = 'echo b >> f', staged = true},
+        {name = 'c', run = 'sort f > g', after = ['a', 'b']},
+    ]";
+    let outcome = project.plan(plan).json(0);
+    assert_eq!(project.files_at(&outcome["branch"])["g"], "a\nb");
+}
+
+#[test]
+fn a_task_that_is_cancelled_during_its_landing_check_does_not_land() {
+    let project = Project::new(&[]).env("BRANT_SANDBOX__WRITE", "['~/gate']");
+    project.write("../home/gate/unused", "");
+    let check = "! test -e a || { touch ~/gate/begun; until test -e ~/gate/open; do sleep 0.02; done; }";
+    let child = project.spawn_plan(format!("check = '{check}'\ntask = [{{name = 'a', run = 'touch a'}}]"), &[]);
+    eventually("the check runs", || project.top.join("home/gate/begun").exists());
+    project.brant(&["cancel", text(&project.brant(&["list", "--json"]).json(0)["tasks"][0]["id"]), "--json"]).json(0);
+    project.write("../home/gate/open", "");
+    let outcome = Ran::of(child).json(1);
+    assert_eq!((statuses(&outcome), &outcome["branch"]), (vec!["a=cancelled".into()], &json!(null)));
+}

@@ -230,3 +230,24 @@ fn a_plan_past_the_limit_is_refused() {
     let plan: String = (0..10_001).map(|task| format!("[[task]]\nname = 't{task}'\nrun = 'true'\n")).collect();
     assert_eq!(project.plan(plan).json(2)["error"]["code"], "too_large");
 }
+
+#[test]
+fn an_edited_plan_binds_work_that_was_done_before_the_edit() {
+    let project = Project::new(&[]).replies([write("a", "a")]).env("BRANT_BUDGET__REPAIRS", 0);
+    let resume = |failed: &Value, plan: &str| {
+        project.write("../edited.toml", plan);
+        project.brant(&["resume", text(&failed["id"]), "../edited.toml", "--json"])
+    };
+    let failed = project.plan("task = [{name = 'a', prompt = 'a', check = 'test -e dep'}]").json(1);
+    resume(&failed, "task = [{name = 'dep', run = 'touch dep'}, {name = 'a', prompt = 'a', check = 'test -e dep', after = ['dep']}]").json(0);
+    assert_eq!(project.engine.requests().len(), 2);
+
+    let group = |command: &str| {
+        format!(
+            "task = [{{name = 'a', prompt = 'a', staged = true}}, {{name = 'b', run = '{command}', after = ['a']}}]"
+        )
+    };
+    let failed = project.plan(group("false")).json(1);
+    let outcome = resume(&failed, &format!("protect = ['a']\n{}", group("true"))).json(1);
+    assert_eq!(statuses(&outcome), ["a=out_of_scope", "b=skipped"]);
+}

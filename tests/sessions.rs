@@ -104,3 +104,12 @@ fn work_that_did_not_complete_lands_only_by_force() {
     project.brant(&["land", text(&outcome["id"]), "--force", "--json"]).json(0);
     assert_eq!(project.read("a"), "x\n");
 }
+
+#[test]
+fn work_that_failed_its_check_cannot_land_through_a_follow_up() {
+    let project = obedient(&[]).env("BRANT_BUDGET__REPAIRS", 0);
+    follow_up(&project, "touch bad", &["--check", "! test -e bad"]).json(1);
+    assert_eq!(follow_up(&project, "ls", &["--read-only"]).json(0)["commit"], json!(null));
+    assert_eq!(project.engine.results()[1], "bad");
+    assert_eq!(follow_up(&project, "true", &["--apply"]).json(1)["status"], "check_failed");
+}

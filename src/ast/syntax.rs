@@ -24,9 +24,9 @@ struct ParseError {
 }
 
 pub fn gate(path: &str, before: &str, after: &str) -> Gate {
-    // Any text is valid Markdown, and HTML is mostly templates.
-    let Some(language) =
-        language_of(path).filter(|language| !matches!(language, SupportLang::Markdown | SupportLang::Html))
+    // Any text is valid Markdown, HTML is mostly templates, and the grammar for CSS refuses a plain `url(../a)`.
+    let Some(language) = language_of(path)
+        .filter(|language| !matches!(language, SupportLang::Markdown | SupportLang::Html | SupportLang::Css))
     else {
         return Gate::Passed;
     };

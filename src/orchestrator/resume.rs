@@ -31,6 +31,7 @@ impl Orchestrator {
         let is_running = |_| Failure::new(Code::AlreadyRunning, format!("{} is running", job.id));
         let lock = tokio::time::timeout(LOCK_PATIENCE, self.store().lock(&job.id)).await.map_err(is_running)??;
         let (git, host) = tokio::try_join!(self.git(&job.repo), self.host())?;
+        let is_edited = edited.is_some();
         match edited {
             Some(plan) if job.id.is_plan() => self.revise(&mut job, plan, &git, &host).await?,
             Some(_) => {
@@ -57,6 +58,8 @@ impl Orchestrator {
         self.store().forget_cancellations(&job.id).await?;
         for record in &mut open {
             reopen(record);
+            // Its scope, its check or what is protected may have changed, so it is reviewed again.
+            record.progress.handed_in &= !is_edited;
             (record.outcome.sandbox, record.outcome.trace_id) = (host.level(), trace_id.clone());
             self.store().write(Step::task(record)).await?;
         }
@@ -95,14 +98,7 @@ impl Orchestrator {
             .collect();
         let mut work = Vec::new();
         for task in &tasks {
-            let is_kept = |old: &TaskRecord| {
-                let is_alike = if old.progress.handed_in {
-                    Task { origin: None, ..task.clone() } == old.task
-                } else {
-                    task.action == old.task.action
-                };
-                is_alike || old.outcome.status == Status::Completed
-            };
+            let is_kept = |old: &TaskRecord| task.action == old.task.action || old.outcome.status == Status::Completed;
             let fresh = || Outcome { plan_id: Some(job.id.clone()), ..new_outcome(Id::for_task(), task, host, "") };
             work.push(NewWork::task(
                 task,

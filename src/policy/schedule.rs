@@ -31,7 +31,10 @@ impl Schedule {
     }
 
     pub fn start_next(&mut self) -> Option<usize> {
-        let task = self.ready.pop_first()?;
+        // Work that a task builds on may have been sent back since it became ready.
+        let is_at_hand = |other: &usize| matches!(self.states[*other], State::HandedIn | State::Landed);
+        let task = self.ready.iter().copied().find(|&task| self.graph.builds_on(task).iter().all(is_at_hand))?;
+        self.ready.remove(&task);
         self.states[task] = State::Working;
         Some(task)
     }

@@ -19,7 +19,9 @@ use tokio::sync::{Mutex, watch};
 pub use locks::Lock;
 pub use records::{Job, Landing, NewWork, Progress, Request, Session, TaskRecord};
 
-use crate::model::{Code, Event, EventKind, Failure, Id, Listing, OrFail, Outcome, PlanOutcome, Result, Status, Work};
+use crate::model::{
+    Code, Event, EventKind, Failure, Id, Listing, OrFail, Outcome, PlanOutcome, Result, Status, Task, Work,
+};
 
 const EVENTS_PER_READ: u32 = 500;
 
@@ -140,6 +142,11 @@ impl Store {
             transaction.commit()
         })
         .await
+    }
+
+    pub async fn redefine(&self, id: &Id, task: &Task) -> Result<()> {
+        let values = (json(task), id.to_string());
+        self.with(move |connection| connection.execute("UPDATE work SET task = ? WHERE id = ?", values).map(drop)).await
     }
 
     pub async fn write(&self, step: Step) -> Result<()> {

@@ -67,6 +67,7 @@ impl TaskRecord {
     /// Gives a task that has ended a new budget, and new tries.
     pub fn renew(&mut self) {
         let progress = &mut self.progress;
+        progress.is_stale = self.outcome.plan_id.is_some();
         (progress.spent_before, progress.active_ms) = (self.outcome.usage, 0);
         (progress.repairs, progress.scope_repairs, progress.nudges, progress.returns) = (0, 0, 0, 0);
     }
@@ -99,6 +100,8 @@ pub struct Progress {
     pub steered: i64,
     /// Its worktree may hold changes that its ref lacks.
     pub has_unsaved_work: bool,
+    /// It failed and was resumed, and should move to the plan's branch as that is now.
+    pub is_stale: bool,
     /// The work is done and has passed its own check.
     pub handed_in: bool,
 }
@@ -113,6 +116,8 @@ pub struct Session {
     pub tasks: Vec<Id>,
     /// What this stage was told of the ones before it.
     pub handoff: Option<String>,
+    /// The last task of those stages that could change files.
+    pub last_writer: Option<Id>,
 }
 
 /// A move of a plan's branch, written down before it is made so that a crash can't hide it.

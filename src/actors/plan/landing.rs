@@ -134,10 +134,12 @@ async fn bisect(
     Ok((bad, None))
 }
 
-/// Picks the task that must mend a failed unit. In a group it is one whose files the failure names.
+/// Picks the task that must mend a failed unit. In a group it is one with a model, at best a last one whose files the failure names.
 async fn blame(runner: &Runner, tip: &Oid, mut unit: Unit, check: CheckResult) -> Result<Rejection> {
     let digest = check.digest.as_deref().unwrap_or_default();
-    let rank = |change: &Change| (change.can_repair, change.files.iter().any(|file| digest.contains(file)));
+    let rank = |change: &Change| {
+        (change.has_model, !change.is_built_on, change.files.iter().any(|file| digest.contains(file)))
+    };
     let chosen = unit.changes.iter().enumerate().max_by_key(|(_, change)| rank(change)).map_or(0, |(place, _)| place);
     let change = unit.changes.remove(chosen);
     let onto = stack(&runner.job.git, tip.clone(), unit.changes)

@@ -98,6 +98,10 @@ impl Ledger {
         self.outcome.commit.as_ref().unwrap_or(&self.outcome.base)
     }
 
+    pub fn is_cancelled(&self, task: usize) -> bool {
+        self.runner.job.services.running.get(&self.entries[task].id).is_some_and(|cancel| cancel.is_cancelled())
+    }
+
     pub fn entry(&mut self, task: usize) -> &mut Entry {
         &mut self.entries[task]
     }
@@ -106,19 +110,16 @@ impl Ledger {
     pub fn change(&self, task: usize, schedule: &Schedule) -> Option<Change> {
         let graph = &schedule.graph;
         let is_built_on = graph.dependants[task].iter().any(|&other| graph.group_of[other] == graph.group_of[task]);
-        self.entries[task]
-            .change
-            .clone()
-            .map(|change| Change { can_repair: change.can_repair && !is_built_on, ..change })
+        self.entries[task].change.clone().map(|change| Change { is_built_on, ..change })
     }
 
     /// Reads what a worker recorded: its work if it handed in, else its failure.
     pub async fn collect(&mut self, task: usize) -> Result<Result<(), Failure>> {
         let job = self.runner.job.clone();
         let entry = &mut self.entries[task];
-        job.services.running.remove(&entry.id);
         let record = job.store().task(&entry.id).await?;
         if let Some(failure) = record.outcome.error {
+            job.services.running.remove(&entry.id);
             entry.span.take().inspect(|span| spans::record_failure(span, &failure));
             return Ok(Err(failure));
         }
@@ -129,7 +130,7 @@ impl Ledger {
             } else {
                 job.git.repo.messages(&base, &commit).await?
             };
-            let (message, can_repair) = (commit_message(&record, &own), record.task.needs_model());
+            let (message, has_model) = (commit_message(&record, &own), record.task.needs_model());
             entry.change = Some(Change {
                 task,
                 base,
@@ -137,7 +138,8 @@ impl Ledger {
                 message,
                 files: record.outcome.files_changed,
                 check: record.outcome.check,
-                can_repair,
+                has_model,
+                is_built_on: false,
             });
         }
         Ok(Ok(()))
@@ -146,6 +148,7 @@ impl Ledger {
     pub async fn end(&mut self, task: usize, failure: Option<Failure>) -> Result<()> {
         let entry = &mut self.entries[task];
         entry.change = None;
+        self.runner.job.services.running.remove(&entry.id);
         if let Some((span, failure)) = entry.span.take().zip(failure.as_ref()) {
             spans::record_failure(&span, failure);
         }
@@ -174,6 +177,7 @@ impl Ledger {
             self.record_landing(landing).await?;
         }
         for &task in members {
+            self.runner.job.services.running.remove(&self.entries[task].id);
             match self.entries[task].change.take() {
                 Some(_) => self.entries[task].span = None,
                 None => self.end(task, None).await?,
@@ -303,9 +307,7 @@ impl Ledger {
             format!("{} of {} tasks did not complete: {}", unfinished.len(), self.entries.len(), some_of(&unfinished));
         let mut failure = match stopped_by {
             _ if unfinished.is_empty() => None,
-            _ if is_cancelled => {
-                Some(Failure::cancelled().hint("Each task's work so far is kept; `brant diff` with its id shows it."))
-            }
+            _ if is_cancelled => Some(Failure::cancelled()),
             Some(cause) => Some(
                 Failure::new(
                     Code::TasksFailed,

@@ -17,8 +17,9 @@ use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 use tracing::{Instrument, Span};
 
-use self::landing::{Rejection, Round};
+use self::landing::{Reason, Rejection, Round};
 use self::ledger::Ledger;
+use self::stack::Conflict;
 use super::address::{Answer, RestartBudget, spawn, tell};
 use super::check::Runner;
 use super::worker::Assignment;
@@ -132,6 +133,10 @@ struct Plan {
     queue: Vec<usize>,
     /// When the first and the last of them came.
     gathering: Option<(Instant, Instant)>,
+    /// Tasks that are resolving a conflict, and in which files.
+    resolving: Vec<(usize, Vec<String>)>,
+    /// Groups that conflict in those files too. Only one could win, so they wait their turn.
+    parked: Vec<usize>,
     is_landing: bool,
     /// The latest failure, and how many like it came in a row.
     streak: Option<(Failure, usize)>,
@@ -155,6 +160,8 @@ impl Plan {
             working: 0,
             queue: Vec::new(),
             gathering: None,
+            resolving: Vec::new(),
+            parked: Vec::new(),
             is_landing: false,
             streak: None,
             withdraw,
@@ -218,13 +225,18 @@ impl Plan {
             && !self.withdraw.is_cancelled()
             && let Some(task) = self.schedule.start_next()
         {
-            let start = match self.start_of(task).await {
+            let start = match self.start_of(task).await? {
                 Ok(start) => start,
-                Err(failure) if failure.code == Code::Conflict => {
-                    self.fail(task, Some(failure)).await?;
+                Err(conflict) => {
+                    self.schedule.send_back(task);
+                    self.send_back(Rejection {
+                        change: conflict.change,
+                        onto: conflict.onto,
+                        reason: Reason::Conflict(conflict.paths),
+                    })
+                    .await?;
                     continue;
                 }
-                Err(failure) => return Err(failure),
             };
             let (job, entry) = (self.runner.job.clone(), self.ledger.entry(task));
             let cancel = self.runner.cancel.child_token();
@@ -240,7 +252,7 @@ impl Plan {
     }
 
     /// The branch's tip, with the unlanded work on top that the task builds on.
-    async fn start_of(&mut self, task: usize) -> Result<watch::Receiver<Oid>> {
+    async fn start_of(&mut self, task: usize) -> Result<Result<watch::Receiver<Oid>, Box<Conflict>>> {
         let changes: Vec<_> = self
             .schedule
             .graph
@@ -249,12 +261,11 @@ impl Plan {
             .filter_map(|other| self.ledger.change(other, &self.schedule))
             .collect();
         if changes.is_empty() {
-            return Ok(self.tip.subscribe());
+            return Ok(Ok(self.tip.subscribe()));
         }
-        match stack::stack(&self.runner.job.git, self.ledger.tip().clone(), changes).await? {
-            Ok(stacked) => Ok(watch::channel(stacked.top).1),
-            Err(conflict) => Err(conflict.failure().at("the staged work that this task builds on")),
-        }
+        Ok(stack::stack(&self.runner.job.git, self.ledger.tip().clone(), changes)
+            .await?
+            .map(|stacked| watch::channel(stacked.top).1))
     }
 
     async fn take_result(&mut self, task: usize) -> Result<()> {
@@ -320,6 +331,15 @@ impl Plan {
     }
 
     fn start_round(&mut self) {
+        let resolving = self.resolving.len();
+        self.resolving.retain(|(task, _)| !self.schedule.has_landed(*task) && !self.schedule.is_lost(*task));
+        let is_stalled = self.working == 0 && !self.is_landing && self.queue.is_empty();
+        if is_stalled {
+            self.resolving.clear();
+        }
+        if is_stalled || self.resolving.len() < resolving {
+            self.queue.append(&mut self.parked);
+        }
         if self.is_landing || self.queue.is_empty() {
             return;
         }
@@ -357,6 +377,16 @@ impl Plan {
         let Round { accepted, stacked, check, rejected, deferred, warnings } = round;
         let members: Vec<_> = accepted.iter().flat_map(|&task| self.schedule.graph.group(task)).copied().collect();
         let members: Vec<_> = members.into_iter().filter(|&task| !self.schedule.has_landed(task)).collect();
+        // What was checked holds the work of a task that is no longer wanted.
+        if let Some(&task) =
+            members.iter().find(|&&task| self.ledger.is_cancelled(task) && !self.runner.cancel.is_cancelled())
+        {
+            self.fail(task, Some(Failure::cancelled())).await?;
+            let judged =
+                accepted.into_iter().chain(deferred).chain(rejected.iter().map(|rejection| rejection.change.task));
+            self.queue.extend(judged.filter(|&other| !self.schedule.is_lost(other)));
+            return Ok(());
+        }
         self.ledger.land(&members, stacked, check, warnings).await?;
         self.tip.send_replace(self.ledger.tip().clone());
         members.into_iter().for_each(|task| self.schedule.land(task));
@@ -368,6 +398,22 @@ impl Plan {
     }
 
     async fn reject(&mut self, rejection: Rejection) -> Result<()> {
+        let task = rejection.change.task;
+        if self.ledger.is_cancelled(task) {
+            return self.fail(task, Some(Failure::cancelled())).await;
+        }
+        self.resolving.retain(|(other, _)| self.schedule.graph.group_of[*other] != self.schedule.graph.group_of[task]);
+        if let Reason::Conflict(paths) = &rejection.reason {
+            if self.resolving.iter().any(|(_, taken)| taken.iter().any(|path| paths.contains(path))) {
+                self.parked.push(task);
+                return Ok(());
+            }
+            self.resolving.push((task, paths.clone()));
+        }
+        self.send_back(rejection).await
+    }
+
+    async fn send_back(&mut self, rejection: Rejection) -> Result<()> {
         let task = rejection.change.task;
         match self.ledger.send_back(rejection).await? {
             Ok(()) => {

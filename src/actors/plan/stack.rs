@@ -14,8 +14,9 @@ pub struct Change {
     pub files: Vec<String>,
     /// Its own check.
     pub check: Option<CheckResult>,
-    /// It has a model, and no task of its group builds on it, so it can mend the group.
-    pub can_repair: bool,
+    pub has_model: bool,
+    /// Another task of its group started from this work.
+    pub is_built_on: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -31,12 +32,6 @@ pub struct Conflict {
     /// What it would not merge with.
     pub onto: Oid,
     pub paths: Vec<String>,
-}
-
-impl Conflict {
-    pub fn failure(&self) -> Failure {
-        conflict_failure(&self.paths)
-    }
 }
 
 pub fn conflict_failure(paths: &[String]) -> Failure {

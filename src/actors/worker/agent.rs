@@ -77,6 +77,8 @@ impl Agent<'_> {
         if self.worker.assignment.cancel.is_cancelled() {
             return Err(Failure::cancelled());
         }
+        // A lease that is held through a long command looks like a hung engine.
+        self.lease = None;
         self.worker.workspace()?.ready().await?;
         self.worker.record.progress.has_unsaved_work = true;
         self.record(vec![EventKind::ToolStarted {
@@ -110,7 +112,7 @@ impl Agent<'_> {
             Err(failure)
                 if matches!(
                     failure.code,
-                    Code::Cancelled | Code::Crashed | Code::SandboxFailed | Code::JournalFailed
+                    Code::Cancelled | Code::Crashed | Code::SandboxFailed | Code::JournalFailed | Code::DiskFull
                 ) =>
             {
                 return Err(failure);

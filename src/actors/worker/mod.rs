@@ -96,7 +96,9 @@ struct Worker {
 impl Worker {
     /// An error means that the result could not be recorded, or that a restart may help.
     async fn run(Work { assignment, shell, ast }: Work) -> Result<()> {
-        let record = assignment.job.store().task(&assignment.id).await?;
+        let mut record = assignment.job.store().task(&assignment.id).await?;
+        // The worker of a plan actor that crashed may have written its cancellation late.
+        record.outcome.error = None;
         let mut worker =
             Self { runner: assignment.runner(), assignment, record, shell, ast, workspace: None, session_turn: None };
         let result = match worker.record.task.action.clone() {
@@ -138,14 +140,24 @@ impl Worker {
     async fn begin(&mut self, base: Oid) -> Result<()> {
         let (job, id) = (self.job().clone(), self.assignment.id.clone());
         let TaskRecord { task, outcome, progress } = &mut self.record;
-        let (head, files) = match &progress.head {
+        let (mut head, mut files) = match &progress.head {
             Some(head) => (head.clone(), saved_work(&job, &id).await?.unwrap_or_else(|| head.clone())),
-            None => (base.clone(), outcome.base.insert(base).clone()),
+            None => (base.clone(), outcome.base.insert(base.clone()).clone()),
         };
         if std::mem::take(&mut progress.has_unsaved_work)
             && job.git.repo.messages(&head, &files).await?.last().is_none_or(|message| message != SALVAGED)
         {
             progress.news = Some(messages::WORKTREE_LOST.to_owned());
+        }
+        let is_stale = std::mem::take(&mut progress.is_stale);
+        if let Some(old) = outcome.base.as_ref().filter(|old| is_stale && **old != base) {
+            // A conflict is left for the landing queue, which can explain it to the model.
+            let merge = job.git.repo.merge(old, &base, &files).await?;
+            if merge.conflicts.is_empty() {
+                files = job.git.repo.commit(&merge.tree, Some(&base), UNFINISHED).await?;
+                job.git.repo.set_ref(&task_ref(&id), &files).await?;
+                head = outcome.base.insert(base).clone();
+            }
         }
         progress.head = Some(head.clone());
         outcome.status = Status::Running;

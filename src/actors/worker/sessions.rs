@@ -116,15 +116,21 @@ impl Worker {
                 store.conversation(&id).await?,
             ))
         };
-        let fresh = || Session { current: name.to_owned(), stage: 1, tasks: Vec::new(), handoff: None };
+        let fresh =
+            || Session { current: name.to_owned(), stage: 1, tasks: Vec::new(), handoff: None, last_writer: None };
         let mut session = store.session(repo, name).await?.unwrap_or_else(fresh);
         let mut earlier = Vec::new();
         for task in session.tasks.iter().filter(|task| **task != id) {
             earlier.extend(store.task(task).await.ok());
         }
+        // One that only read, or never began, says nothing about where the session's work is.
+        let mut previous = earlier.iter().rfind(|task| task.outcome.base.is_some() && !task.task.read_only).cloned();
+        if let (None, Some(writer)) = (&previous, &session.last_writer) {
+            previous = store.task(writer).await.ok();
+        }
         // A task whose process died left its work on a ref or in a worktree, and not in its outcome.
         if let Some(last) =
-            earlier.last_mut().filter(|last| !last.outcome.status.is_finished() && !last.progress.handed_in)
+            previous.as_mut().filter(|last| !last.outcome.status.is_finished() && !last.progress.handed_in)
             && let Some(commit) = saved_work(&job, &last.outcome.id).await?
         {
             note_work(&job, last, commit).await?;
@@ -142,6 +148,7 @@ impl Worker {
                     stage,
                     tasks: Vec::new(),
                     handoff: Some(handoff),
+                    last_writer: previous.as_ref().map(|task| task.outcome.id.clone()),
                 };
                 conversation = load(&session.current).await?;
                 self.runner.note(format!("the session rolled to {}", session.current)).await?;
@@ -156,7 +163,7 @@ impl Worker {
         Ok(Inheritance {
             handoff: session.handoff.filter(|_| conversation.messages.is_empty()),
             conversation,
-            previous: earlier.pop(),
+            previous,
         })
     }
 
@@ -173,16 +180,21 @@ impl Worker {
             _ => return job.git.run("snapshot", async |repo| Ok(repo.base(None).await?.commit)).await,
         };
         let own = &mut self.record;
+        if own.task.read_only {
+            return Ok(untaken);
+        }
         if outcome.branch.is_some() || outcome.commit.is_none() {
             own.progress.follows = Some(outcome.id.clone());
             own.outcome
                 .warn(format!("this builds on {}, which is not in your files yet and is landed with it", outcome.id));
             return Ok(untaken);
         }
-        // Work that never landed becomes this task's own, so that its scope and its check cover it.
+        // Work that never landed becomes this task's own, so that a scope and a check cover it.
         job.git.repo.set_ref(&task_ref(&own.outcome.id), &untaken).await?;
         (own.outcome.base, own.progress.head, own.progress.follows) =
             (outcome.base.clone(), progress.head.clone(), progress.follows.clone());
+        own.task.check = own.task.check.take().or_else(|| previous.task.check.clone());
+        job.store().redefine(&own.outcome.id, &own.task).await?;
         own.progress.conflicts.clone_from(&progress.conflicts);
         own.outcome.warn(format!("this includes the unfinished work of {}", outcome.id));
         Ok(untaken)

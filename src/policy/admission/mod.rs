@@ -241,9 +241,11 @@ impl Admission {
     fn make_room(&mut self, engine: usize, now: Duration) {
         let room = &mut self.rooms[engine];
         room.is_in_demand = false;
+        // What a resident will have added by the time it can next be paused.
+        let margin = self.growth.unwrap_or(0) * 3 / 2;
         let mut used = None;
         for seat in self.seats.values_mut().filter(|seat| self.is_cache_aware && seat.lives_in(engine)) {
-            let with_it = used.unwrap_or(seat.head_tokens) + seat.own_tokens();
+            let with_it = used.unwrap_or(seat.head_tokens) + seat.own_tokens() + margin;
             let is_gone = matches!(seat.phase, Phase::Away(since) if now.saturating_sub(since).max(seat.absences[0].min(seat.absences[1])) > room.time_worth_waiting(seat.own_tokens()));
             if is_gone || (used.is_some() && with_it > room.budget() && seat.phase != Phase::Flying) {
                 (seat.is_resident, seat.warm_tokens) = (false, 0);
