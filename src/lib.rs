@@ -22,6 +22,8 @@
 //! [`Files`] offers the workers' edit tools by themselves.
 
 #![deny(missing_docs, unsafe_code)]
+// The daemon is the only user of some of the orchestrator.
+#![cfg_attr(not(feature = "cli"), allow(dead_code))]
 
 #[cfg(not(target_os = "linux"))]
 compile_error!("brant confines commands with Linux's kernel. On Windows, build it under WSL2.");
@@ -30,6 +32,7 @@ mod actors;
 mod ast;
 mod config;
 mod engine;
+mod extensions;
 mod files;
 mod git;
 mod model;
@@ -38,6 +41,9 @@ mod policy;
 mod protocols;
 #[allow(unsafe_code)]
 mod sandbox;
+#[cfg(feature = "cli")]
+#[doc(hidden)]
+pub mod server;
 mod store;
 mod telemetry;
 mod worktree;
@@ -45,14 +51,14 @@ mod worktree;
 pub use actors::CustomTool;
 pub use ast::{AstMatch, Query};
 pub use config::{
-    BudgetConfig, Config, EngineConfig, Environment, LandingConfig, ProjectConfig, Replica, RetentionConfig,
-    SandboxConfig, SandboxMode, Secret, SessionConfig,
+    BudgetConfig, Config, EngineConfig, Environment, Extension, ExtensionsConfig, LandingConfig, ProjectConfig,
+    Replica, RetentionConfig, SandboxConfig, SandboxMode, Secret, ServerConfig, SessionConfig,
 };
 pub use engine::{EngineState, EngineStatus};
 pub use files::{Change, EditOptions, EditReport, FileChange, Files};
 pub use model::{
-    Action, Budget, CheckResult, Code, Event, EventKind, Failure, Id, Listing, Oid, Outcome, Plan, PlanOutcome, Result,
-    Rewrite, SandboxLevel, Status, Task, ToolCall, Usage, Work,
+    Action, Budget, CheckResult, Code, Event, EventKind, Failure, Id, Listing, Oid, Origin, Outcome, Plan, PlanOutcome,
+    Result, Rewrite, SandboxLevel, Status, Task, ToolCall, Usage, Work,
 };
 pub use orchestrator::{Builder, Cleanup, Cleared, Options, Orchestrator, PlannedTask, Preview};
 pub use protocols::text::{decode_document, printable};

@@ -10,15 +10,22 @@ const ROWS: &[&[&str]] = &[
     &["policy"],
     &["ast", "engine", "sandbox", "store"],
     &["files"],
-    &["git"],
+    &["git", "extensions"],
     &["worktree"],
     &["actors"],
     &["orchestrator"],
+    &["server"],
 ];
 
-/// Crates that only one module may know.
-const CONFINED: &[(&str, &str)] =
-    &[("ractor", "actors"), ("rusqlite", "store"), ("clap", "cli"), ("axum", "cli"), ("seccompiler", "sandbox")];
+/// Crates that only some modules may know.
+const CONFINED: &[(&str, &[&str])] = &[
+    ("ractor", &["actors"]),
+    ("rusqlite", &["store"]),
+    ("clap", &["cli"]),
+    ("axum", &["server", "cli"]),
+    ("rmcp", &["server", "extensions"]),
+    ("seccompiler", &["sandbox"]),
+];
 
 fn read(path: &str) -> String {
     std::fs::read_to_string(Path::new(env!("CARGO_MANIFEST_DIR")).join(path)).unwrap()
@@ -36,8 +43,8 @@ fn modules_use_only_the_layers_above_them() {
     {
         let module = path.strip_prefix(&source).unwrap().iter().next().unwrap().to_str().unwrap();
         let code = std::fs::read_to_string(&path).unwrap();
-        for (name, owner) in CONFINED {
-            assert!(module == *owner || !code.contains(&format!("{name}::")), "{path:?} uses {name}");
+        for (name, owners) in CONFINED {
+            assert!(owners.contains(&module) || !code.contains(&format!("{name}::")), "{path:?} uses {name}");
         }
         for used in code.split("crate::").skip(1).map(|rest| rest.split(|c: char| !c.is_alphanumeric()).next().unwrap())
         {

@@ -2,14 +2,17 @@
 
 mod bad_input;
 mod containment;
+mod daemon;
 mod demo;
 mod edit_properties;
 mod edits;
 mod engine_faults;
 mod engine_limits;
+mod extensions;
 mod landing;
 mod layers;
 mod library;
+mod mcp;
 mod model_faults;
 mod plans;
 mod real_builds;

@@ -12,33 +12,46 @@ use super::git::Git;
 use super::tools::Toolbox;
 use crate::config::Config;
 use crate::engine::Model;
+use crate::extensions::Extensions;
 use crate::model::{Code, Failure, Id, OrFail, Result};
 use crate::sandbox::Host;
 use crate::store::{Request, Store};
 use crate::telemetry::spans;
 use crate::worktree::Layer;
 
+/// What the jobs of one configuration share. All but `config` is shared by those of the others too.
+#[derive(Clone)]
 pub struct Services {
     pub config: Config,
     pub store: Store,
-    pub engine: Engine,
-    pub tools: Toolbox,
+    pub tools: Arc<Toolbox>,
     /// The way to cancel each task and plan that this orchestrator is running.
-    pub running: DashMap<Id, CancellationToken>,
-    pub(super) commands: Arc<Semaphore>,
+    pub running: Arc<DashMap<Id, CancellationToken>>,
+    /// By their size, since each caller's `sandbox.max_commands` is honoured.
+    rooms: Arc<DashMap<usize, Rooms>>,
+}
+
+#[derive(Clone)]
+pub(super) struct Rooms {
+    pub commands: Arc<Semaphore>,
     /// Bounds the tasks that need no model, as the engine bounds those that do.
-    pub(super) scripted_tasks: Arc<Semaphore>,
+    pub scripted_tasks: Arc<Semaphore>,
 }
 
 impl Services {
-    pub(super) fn new(config: Config, store: Store, engine: Engine, tools: Toolbox) -> Self {
-        let cores = std::thread::available_parallelism().map_or(1, usize::from);
-        let room = Some(config.sandbox.max_commands)
-            .filter(|most| *most > 0)
-            .unwrap_or(cores.max(4))
-            .min(Semaphore::MAX_PERMITS);
-        let [commands, scripted_tasks] = [(); 2].map(|()| Arc::new(Semaphore::new(room)));
-        Self { config, store, engine, tools, running: DashMap::new(), commands, scripted_tasks }
+    pub fn new(config: Config, store: Store, tools: Toolbox) -> Self {
+        Self { config, store, tools: Arc::new(tools), running: Arc::default(), rooms: Arc::default() }
+    }
+
+    pub fn with_config(&self, config: Config) -> Self {
+        Self { config, ..self.clone() }
+    }
+
+    fn rooms(&self) -> Rooms {
+        let cores = || std::thread::available_parallelism().map_or(1, usize::from).max(4);
+        let size = Some(self.config.sandbox.max_commands).filter(|most| *most > 0).unwrap_or_else(cores);
+        let room = || Arc::new(Semaphore::new(size.min(Semaphore::MAX_PERMITS)));
+        self.rooms.entry(size).or_insert_with(|| Rooms { commands: room(), scripted_tasks: room() }).clone()
     }
 }
 
@@ -50,7 +63,9 @@ pub struct JobContext {
     pub host: Arc<Host>,
     pub git: Git,
     /// Absent if no task needs one.
-    pub model: Option<Model>,
+    pub engine: Option<(Engine, Model)>,
+    pub(super) rooms: Rooms,
+    pub(super) extensions: Extensions,
     pub(super) seed: OnceCell<Option<Arc<Layer>>>,
     pub(super) instructions: OnceCell<(String, Option<String>)>,
     /// Setup runs once for all the tasks that wait for it.
@@ -64,15 +79,17 @@ impl JobContext {
         request: Request,
         host: Arc<Host>,
         git: Git,
-        model: Option<Model>,
+        engine: Option<(Engine, Model)>,
     ) -> Self {
         Self {
+            rooms: services.rooms(),
+            extensions: Extensions::default(),
             services,
             id,
             request,
             host,
             git,
-            model,
+            engine,
             seed: OnceCell::new(),
             instructions: OnceCell::new(),
             setup_turn: Mutex::new(()),
@@ -89,7 +106,7 @@ impl JobContext {
 
     /// Waits for room to run a command.
     pub(super) async fn command_turn(&self, cancel: &CancellationToken) -> Result<OwnedSemaphorePermit> {
-        let permit = take_turn(&self.services.commands, "commands", cancel).await?;
+        let permit = take_turn(&self.rooms.commands, "commands", cancel).await?;
         self.host.require_free_disk().map(|()| permit)
     }
 }

@@ -1,7 +1,7 @@
 //! The actor tree. This is the only module that knows ractor.
 //!
 //! ```text
-//! root ── engine      one, shared: admission, rate limits and the engines' health
+//! root ── engine      one per server, shared: admission, rate limits and the engines' health
 //!      ├─ git         one per repository
 //!      ├─ plan*       dependencies and the landing queue
 //!      └─ session*    runs its tasks in order, and restarts a crashed worker
@@ -24,6 +24,7 @@ mod worker;
 mod workspace;
 
 pub use apply::{apply, apply_task};
+pub use engine::Engine;
 pub use git::Git;
 pub use job::{JobContext, Services};
 pub use root::Root;

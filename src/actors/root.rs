@@ -11,15 +11,14 @@ use tokio_util::sync::CancellationToken;
 use tracing::Span;
 
 use super::address::{Answer, RestartBudget, ask, spawn, tell};
-use super::engine::Engine;
+use super::engine::{Engine, Setup};
 use super::git::{Git, GitActorAddress};
 use super::session::{Assign, SessionActor};
 use super::worker::{self, Assignment};
-use super::{JobContext, Services, Toolbox, plan};
-use crate::config::Config;
+use super::{JobContext, Services, plan};
+use crate::engine::{Client, Model, model_of};
 use crate::git::Repo;
-use crate::model::{Code, OrFail, Result};
-use crate::store::Store;
+use crate::model::{Code, Failure, OrFail, Result};
 use crate::telemetry::spans;
 
 #[derive(Clone)]
@@ -29,12 +28,28 @@ pub struct Root(ActorRef<Message>);
 type SessionKey = (PathBuf, String);
 
 impl Root {
-    pub async fn start(config: Config, store: Store, tools: Toolbox) -> Result<(Self, Arc<Services>)> {
-        let (actor, _) =
-            Actor::spawn(None, RootActor, ()).await.or_fail(Code::Crashed, "the root actor did not start")?;
-        let engine = Engine::start(&config, store.clone(), actor.get_cell()).await.inspect_err(|_| actor.kill())?;
-        tell(&actor, Message::Adopt(engine.clone()));
-        Ok((Self(actor), Arc::new(Services::new(config, store, engine, tools))))
+    pub async fn start() -> Result<Self> {
+        let started = Actor::spawn(None, RootActor, ()).await;
+        started.map(|(actor, _)| Self(actor)).or_fail(Code::Crashed, "the root actor did not start")
+    }
+
+    /// The one actor in front of the configured engine, with the model that it serves.
+    pub async fn engine(&self, services: &Services) -> Result<(Engine, Model)> {
+        /// A job that has just ended holds its engine for a moment longer.
+        const PAUSES: [u64; 3] = [10, 100, 500];
+        let clients = Client::all(&services.config)?;
+        let (model, mut pauses) = (model_of(&clients).await?, PAUSES.into_iter());
+        loop {
+            let setup = Setup {
+                config: services.config.engine.clone(),
+                clients: clients.clone(),
+                store: services.store.clone(),
+            };
+            match (ask(&self.0, |answer| Message::Engine(Box::new(setup), answer)).await?, pauses.next()) {
+                (Err(_), Some(pause)) => tokio::time::sleep(std::time::Duration::from_millis(pause)).await,
+                (engine, _) => return Ok((engine?, model)),
+            }
+        }
     }
 
     pub async fn git(&self, repo: Arc<Repo>) -> Result<Git> {
@@ -106,7 +121,7 @@ impl Root {
 }
 
 enum Message {
-    Adopt(Engine),
+    Engine(Box<Setup>, Answer<Result<Engine>>),
     Git(PathBuf, Answer<Result<GitActorAddress>>),
     Assign(SessionKey, Box<Assign>),
     Served(SessionKey),
@@ -116,11 +131,33 @@ struct RootActor;
 
 #[derive(Default)]
 struct State {
-    engine: Option<Engine>,
+    /// By the address of their main server.
+    engines: HashMap<String, Engine>,
     gits: HashMap<PathBuf, GitActorAddress>,
     /// Each session that has tasks, and how many.
     sessions: HashMap<SessionKey, (ActorRef<Assign>, usize)>,
     restarts: RestartBudget,
+}
+
+impl State {
+    async fn engine(&mut self, setup: Setup, myself: &ActorRef<Message>) -> Result<Engine> {
+        let address = setup.clients.first().map(Client::address).unwrap_or_default();
+        if let Some(engine) = self.engines.get(&address) {
+            match engine.setup().config.differs_in(&setup.config) {
+                None => return Ok(engine.clone()),
+                Some(key) if engine.is_in_use() => {
+                    let message = format!(
+                        "running work uses {address} with another engine.{key}, which all of an engine's work must share"
+                    );
+                    return Err(Failure::new(Code::SettingsDiffer, message));
+                }
+                Some(_) => engine.stop(),
+            }
+        }
+        let engine = Engine::start(setup, myself.get_cell()).await?;
+        self.engines.insert(address, engine.clone());
+        Ok(engine)
+    }
 }
 
 impl Actor for RootActor {
@@ -139,7 +176,7 @@ impl Actor for RootActor {
         state: &mut State,
     ) -> Result<(), ActorProcessingErr> {
         match message {
-            Message::Adopt(engine) => state.engine = Some(engine),
+            Message::Engine(setup, answer) => drop(answer.send(state.engine(*setup, &myself).await)),
             Message::Git(repository, answer) => {
                 let git = match state.gits.get(&repository) {
                     Some(git) => Ok(git.clone()),
@@ -174,7 +211,7 @@ impl Actor for RootActor {
         state: &mut State,
     ) -> Result<(), ActorProcessingErr> {
         let SupervisionEvent::ActorFailed(actor, _) = event else { return Ok(()) };
-        if let Some(engine) = state.engine.as_ref().filter(|engine| engine.is(&actor))
+        if let Some(engine) = state.engines.values().find(|engine| engine.is(&actor))
             && state.restarts.take()
         {
             engine.restart(myself.get_cell()).await?;

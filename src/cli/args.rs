@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use brant::server::Toolset;
 use clap::{Args, Parser, Subcommand};
 
 /// Runs coding agents in parallel on a local model, and lands only work that passes your tests.
@@ -90,6 +91,9 @@ pub enum Command {
         work: Work,
         /// An edited plan; tasks that have landed are kept by name
         file: Option<PathBuf>,
+        /// Hand the work to the daemon, and return at once
+        #[arg(long)]
+        detach: bool,
     },
     /// Delete idle worktrees, and the records of old work that has landed
     Gc {
@@ -124,6 +128,25 @@ pub enum Command {
     /// Look at, start or stop the model server
     #[command(subcommand)]
     Engine(Engine),
+    /// Serve MCP on stdin and stdout, for a lead agent
+    #[command(
+        after_help = "Examples:\n  claude mcp add brant -- brant mcp\n  codex mcp add brant -- brant mcp --toolset core --toolset edit"
+    )]
+    Mcp {
+        /// Offer these tools: core (the default), edit or anser; may be repeated
+        #[arg(long, value_name = "NAME", value_delimiter = ',')]
+        toolset: Vec<Toolset>,
+    },
+    /// Run the daemon in the foreground: HTTP and MCP on loopback
+    Serve {
+        /// The tools at /mcp, as for `brant mcp`
+        #[arg(long, value_name = "NAME", value_delimiter = ',')]
+        toolset: Vec<Toolset>,
+        #[arg(long, hide = true)]
+        on_demand: bool,
+    },
+    /// Stop the daemon; the next one goes on with its work
+    Stop,
     /// Print the settings in force
     Config,
 }
@@ -211,6 +234,9 @@ pub struct Run {
     /// The reasoning effort, such as low, medium or xhigh
     #[arg(long, value_name = "E")]
     pub effort: Option<String>,
+    /// Give the worker an outside MCP server's tools, such as search or context7; may be repeated
+    #[arg(long, value_name = "NAME")]
+    pub extension: Vec<String>,
     #[command(flatten)]
     pub landing: Landing,
 }
@@ -223,4 +249,7 @@ pub struct Landing {
     /// Also put the result into your working files, uncommitted
     #[arg(long)]
     pub apply: bool,
+    /// Hand the work to the daemon, and return at once
+    #[arg(long)]
+    pub detach: bool,
 }

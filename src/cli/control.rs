@@ -27,15 +27,11 @@ pub async fn steer(context: &Context, id: &str, text: &str) -> Result<Exit> {
 }
 
 pub async fn cancel(context: &Context, id: &str) -> Result<Exit> {
-    /// A task that waits for others is cancelled only when its turn comes.
-    const PATIENCE: std::time::Duration = std::time::Duration::from_secs(5);
-    let orchestrator = context.orchestrator().await?;
-    orchestrator.cancel(id).await?;
-    let _ = tokio::time::timeout(PATIENCE, orchestrator.wait(id)).await;
+    let work = context.orchestrator().await?.cancel_and_settle(id).await?;
     let describe = |work: &brant::Work| {
         if work.status().is_finished() { report::work(work) } else { format!("{} has been asked to stop.", work.id()) }
     };
-    context.out.result(&orchestrator.work(id).await?, describe);
+    context.out.result(&work, describe);
     Ok(Exit::Success)
 }
 

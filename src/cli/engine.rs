@@ -17,7 +17,7 @@ pub async fn run(context: &Context, action: Engine) -> Result<Exit> {
         }
         Engine::Stop { force } => orchestrator.stop_engines(force).await?,
     }
-    let engines = orchestrator.engine_status().await;
+    let engines = orchestrator.engine_status().await?;
     context.out.result(&json!({"engines": engines}), |_| engines.iter().map(describe).collect::<Vec<_>>().join("\n"));
     let is_as_wanted =
         matches!(action, Engine::Stop { .. }) || engines.iter().all(|engine| engine.state == EngineState::Running);

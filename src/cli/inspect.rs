@@ -2,12 +2,12 @@
 
 use std::io::IsTerminal;
 
-use brant::{Event, EventKind, Result};
+use brant::Result;
 use futures_util::{StreamExt, TryStreamExt};
 use serde_json::json;
 
 use super::output::{self, indent};
-use super::{Context, Exit, progress, report};
+use super::{Context, Exit, report};
 
 pub async fn list(context: &Context, all: bool) -> Result<Exit> {
     let listing = context.orchestrator().await?.list((!all).then_some(&context.dir)).await?;
@@ -47,35 +47,11 @@ pub async fn logs(context: &Context, id: &str, follow: bool) -> Result<Exit> {
     let mut began = None;
     while let Some(event) = events.try_next().await? {
         let seconds = event.at_ms.saturating_sub(*began.get_or_insert(event.at_ms)) as f64 / 1e3;
-        if let Some((heading, body)) = entry(&event) {
+        if let Some((heading, body)) = event.kind.log_entry() {
             output::print(&format!("[{seconds:.1}s] {}: {heading}\n{}", event.name, indent(&body)));
         }
     }
     Ok(Exit::Success)
-}
-
-/// An event's heading and body in the log.
-fn entry(event: &Event) -> Option<(String, String)> {
-    let body = match &event.kind {
-        EventKind::Prompt { text, .. } => return Some(("to the model".into(), text.clone())),
-        EventKind::ToolFinished { ok, text, .. } => {
-            return Some((if *ok { "result" } else { "error" }.into(), text.clone()));
-        }
-        EventKind::Reply { reasoning, text, calls, .. } => {
-            let thinking = reasoning.lines().map(|line| format!("| {line}"));
-            let calls = calls.iter().map(|call| format!("-> {} {}", call.name, call.arguments));
-            return Some((
-                "from the model".into(),
-                thinking.chain(text.lines().map(str::to_owned)).chain(calls).collect::<Vec<_>>().join("\n"),
-            ));
-        }
-        EventKind::CheckFinished { check, .. } => {
-            format!("{}\nlog: {}", check.digest.as_deref().unwrap_or_default(), check.log.display())
-        }
-        EventKind::Compacted { text, .. } => text.clone(),
-        _ => String::new(),
-    };
-    Some((progress::describe(&event.kind)?, body.trim_start().to_owned()))
 }
 
 pub fn config(context: &Context) -> Result<Exit> {

@@ -9,6 +9,7 @@ mod inspect;
 mod output;
 mod progress;
 mod report;
+mod serve;
 mod work;
 
 use std::io::Read;
@@ -89,11 +90,14 @@ fn run(context: &Context, command: Command) -> Result<Exit> {
             Command::Ast(Ast::Replace { query, edit }) => edit::replace(context, query, &edit),
             Command::Engine(action) => engine::run(context, action).await,
             Command::Draft { goal } => work::draft(context, &goal).await,
-            Command::Resume { work, file } => work::resume(context, &work.id, file.as_deref()).await,
+            Command::Resume { work, file, detach } => work::resume(context, work.id, file.as_deref(), detach).await,
             Command::Wait(work) => control::wait(context, &work.id).await,
             Command::Steer { work, text } => control::steer(context, &work.id, &text).await,
             Command::Cancel(work) => control::cancel(context, &work.id).await,
             Command::Gc { older_than, unlanded } => control::gc(context, older_than, unlanded).await,
+            Command::Mcp { toolset } => serve::mcp(context, toolset).await,
+            Command::Serve { toolset, on_demand } => serve::serve(context, toolset, on_demand).await,
+            Command::Stop => serve::stop(context).await,
             Command::Config => inspect::config(context),
         }
     });
@@ -106,6 +110,12 @@ fn run(context: &Context, command: Command) -> Result<Exit> {
 impl Context {
     fn config(&self) -> Result<Config> {
         Config::load(&self.dir)
+    }
+
+    fn absolute_dir(&self) -> Result<PathBuf> {
+        self.dir
+            .canonicalize()
+            .map_err(|error| Failure::new(Code::NotFound, format!("{}: {error}", self.dir.display())))
     }
 
     async fn orchestrator(&self) -> Result<Orchestrator> {

@@ -68,7 +68,7 @@ impl Progress {
         let used = self.tokens.get(&event.id).map(|used| format!("{} tokens", tokens(*used))).unwrap_or_default();
         match &mut self.live {
             Some(live) => live.show(event, &name, &used),
-            None => describe(&event.kind).iter().for_each(|what| output::say(&format!("{name}  {what}"))),
+            None => event.kind.headline().iter().for_each(|what| output::say(&format!("{name}  {what}"))),
         }
     }
 }
@@ -82,7 +82,7 @@ impl Live {
             self.all.add(line)
         });
         line.set_prefix(format!("{name}  {used:>13}"));
-        let what = describe(&event.kind).unwrap_or_default();
+        let what = event.kind.headline().unwrap_or_default();
         match &event.kind {
             EventKind::Finished { status, .. } => {
                 if !is_plan {
@@ -112,22 +112,4 @@ impl Drop for Live {
 
 fn template(text: &str) -> ProgressStyle {
     ProgressStyle::with_template(text).expect("a valid template")
-}
-
-/// An event on one line, unless it is only of interest in the full log.
-pub fn describe(event: &EventKind) -> Option<String> {
-    let text = match event {
-        EventKind::Started { base, .. } => format!("started from {}", base.short()),
-        EventKind::ToolStarted { tool, brief, .. } => format!("{tool} {brief}"),
-        EventKind::CheckStarted { command, .. } => format!("checking: {command}"),
-        EventKind::CheckFinished { check, .. } => format!("check {}", if check.passed { "passed" } else { "failed" }),
-        EventKind::Compacted { .. } => "compacted the conversation".to_owned(),
-        EventKind::HandedIn => "waiting to land".to_owned(),
-        EventKind::Landed { branch, commit, .. } => format!("landed on {branch} as {}", commit.short()),
-        EventKind::Note { text, .. } => text.clone(),
-        EventKind::Finished { status, error: Some(error), .. } => format!("{status}: {error}"),
-        EventKind::Finished { status, .. } => status.to_string(),
-        _ => return None,
-    };
-    Some(first_line(&text, 200))
 }

@@ -2,7 +2,8 @@
 
 use std::path::Path;
 
-use brant::{Code, Config, Failure, Id, Options, Orchestrator, Plan, Result, Status, Task};
+use brant::server::{Daemon, Submission};
+use brant::{Code, Config, Failure, Id, Orchestrator, Result, Status, Task};
 use futures_util::TryStreamExt;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
@@ -11,36 +12,65 @@ use super::progress::Progress;
 use super::{Context, Exit, output, report};
 
 pub async fn run(context: &Context, arguments: Run) -> Result<Exit> {
-    let Run { prompt, check, session, scope, read_only, effort, landing } = arguments;
+    let Run { prompt, check, session, scope, read_only, effort, extension, landing } = arguments;
     let mut task = Task::prompt(if prompt == "-" { context.read_text(Path::new("-"))? } else { prompt });
-    (task.check, task.session, task.scope, task.read_only, task.effort) = (check, session, scope, read_only, effort);
-    attend(context, context.orchestrator().await?, async |orchestrator| {
-        orchestrator.dispatch(task, options(context, landing)).await
-    })
-    .await
+    (task.check, task.session, task.scope, task.read_only) = (check, session, scope, read_only);
+    (task.effort, task.extensions) = (effort, extension);
+    start(context, Submission { task: Some(task), ..submission(context, &landing) }, landing.detach).await
 }
 
 pub async fn plan(context: &Context, file: &Path, dry_run: bool, landing: Landing) -> Result<Exit> {
-    let plan = Plan::from_toml(&file.display().to_string(), &context.read(file)?)?;
-    let (orchestrator, options) = (context.orchestrator().await?, options(context, landing));
-    if dry_run {
-        context.out.result(&orchestrator.preview(&plan, &options).await?, report::preview);
-        return Ok(Exit::Success);
+    let submission = with_plan(context, file, submission(context, &landing))?;
+    match submission.plan()?.filter(|_| dry_run) {
+        Some(plan) => context
+            .out
+            .result(&context.orchestrator().await?.preview(&plan, &submission.options()).await?, report::preview),
+        None => return start(context, submission, landing.detach).await,
     }
-    attend(context, orchestrator, async |orchestrator| orchestrator.dispatch_plan(plan, options).await).await
+    Ok(Exit::Success)
 }
 
-pub async fn resume(context: &Context, id: &str, file: Option<&Path>) -> Result<Exit> {
-    let edited = file.map(|file| Plan::from_toml(&file.display().to_string(), &context.read(file)?)).transpose()?;
-    // The settings are those of the work's own repository, wherever this is run.
-    let config = Config::load(context.orchestrator().await?.repository_of(id).await?)?;
-    attend(context, Orchestrator::start(config).await?, async |orchestrator| orchestrator.resume(id, edited).await)
-        .await
+pub async fn resume(context: &Context, id: String, file: Option<&Path>, detach: bool) -> Result<Exit> {
+    let submission = Submission { resume: Some(id), ..submission(context, &Landing::default()) };
+    start(
+        context,
+        file.into_iter().try_fold(submission, |submission, file| with_plan(context, file, submission))?,
+        detach,
+    )
+    .await
+}
+
+fn with_plan(context: &Context, file: &Path, submission: Submission) -> Result<Submission> {
+    Ok(Submission { plan: Some(context.read_text(file)?), plan_name: Some(file.display().to_string()), ..submission })
+}
+
+/// Runs the work in the daemon if there is one, and else in this process.
+pub async fn start(context: &Context, submission: Submission, detach: bool) -> Result<Exit> {
+    let mut orchestrator = context.orchestrator().await?;
+    if submission.resume.is_some() {
+        orchestrator = orchestrator.with_config(Config::load(submission.dir(&orchestrator).await?)?)?;
+    }
+    if !detach && Daemon::find(&orchestrator).await?.is_none() {
+        return attend(context, orchestrator, async |orchestrator| submission.start(orchestrator).await).await;
+    }
+    // A Ctrl-C from here on waits for the id, since the daemon would start the work all the same.
+    let (signals, began) = (Signals::listen(), now_ms());
+    let (id, daemon) = Daemon::submit(&orchestrator, submission).await?;
+    if !detach {
+        return follow(context, orchestrator, &id, signals, began).await;
+    }
+    let mut outcome = serde_json::json!(orchestrator.work(&id).await?);
+    outcome["wait_command"] = daemon.wait_command(&id, orchestrator.config()).into();
+    context.out.result(&outcome, |_| id.to_string());
+    output::say(&format!(
+        "The daemon has the work. `brant wait {id}` waits for it, and `brant logs -f {id}` follows it."
+    ));
+    Ok(Exit::Success)
 }
 
 pub async fn draft(context: &Context, goal: &str) -> Result<Exit> {
     let (mut signals, orchestrator, options) =
-        (Signals::listen(), context.orchestrator().await?, options(context, Landing::default()));
+        (Signals::listen(), context.orchestrator().await?, submission(context, &Landing::default()).options());
     output::say("A read-only worker is exploring the repository. `brant list` and `brant logs -f` show how far it is.");
     let plan = tokio::select! {
         plan = orchestrator.draft(goal, &options) => Some(plan?),
@@ -58,29 +88,42 @@ fn interrupted(context: &Context) -> Exit {
     Exit::Interrupted
 }
 
-pub fn options(context: &Context, landing: Landing) -> Options {
-    let mut options = Options::new(&context.dir);
-    (options.base, options.apply, options.traceparent) =
-        (landing.base, landing.apply, std::env::var("TRACEPARENT").ok());
-    options
+pub fn submission(context: &Context, landing: &Landing) -> Submission {
+    let (cwd, traceparent) = (Some(context.dir.clone()), std::env::var("TRACEPARENT").ok());
+    Submission { cwd, base: landing.base.clone(), apply: landing.apply, traceparent, ..Submission::default() }
 }
 
-/// Starts work, shows its progress, and prints its outcome. A signal cancels it; a second one leaves at once.
+fn now_ms() -> u128 {
+    std::time::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis()
+}
+
+/// Starts work in this process, and follows it.
 pub async fn attend(
     context: &Context,
     orchestrator: Orchestrator,
     start: impl AsyncFnOnce(&Orchestrator) -> Result<Id>,
 ) -> Result<Exit> {
     raise_open_file_limit();
-    let (mut signals, began) = (Signals::listen(), std::time::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis());
+    let (mut signals, began) = (Signals::listen(), now_ms());
     let id = tokio::select! {
         id = start(&orchestrator) => id?,
         () = signals.next() => return Ok(interrupted(context)),
     };
-    let mut progress = Progress::new(&orchestrator.work(&id).await?);
+    follow(context, orchestrator, &id, signals, began).await
+}
+
+/// Shows the work's progress, and prints its outcome. A signal cancels it; a second one leaves at once.
+async fn follow(
+    context: &Context,
+    orchestrator: Orchestrator,
+    id: &Id,
+    mut signals: Signals,
+    began: u128,
+) -> Result<Exit> {
+    let mut progress = Progress::new(&orchestrator.work(id).await?);
     // Resumed work has a past, which is not news.
     let events = orchestrator
-        .events(&id)
+        .events(id)
         .await?
         .try_skip_while(move |event| std::future::ready(Ok(u128::from(event.at_ms) < began)));
     let (mut events, mut is_interrupted) = (events, false);
@@ -97,12 +140,12 @@ pub async fn attend(
                     return Ok(Exit::Interrupted);
                 }
                 progress.say("Stopping the workers and saving their work. Press Ctrl-C again to leave at once.");
-                orchestrator.cancel(&id).await?;
+                orchestrator.cancel(id).await?;
             }
         }
     }
     drop(progress);
-    let work = orchestrator.work(&id).await?;
+    let work = orchestrator.work(id).await?;
     if !context.out.json {
         output::say("");
     }
@@ -144,7 +187,7 @@ impl Signals {
 }
 
 /// Each worker holds several descriptors, and the usual soft limit is 1,024.
-fn raise_open_file_limit() {
+pub fn raise_open_file_limit() {
     use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
     const ENOUGH: u64 = 16_384;
     let Rlimit { current, maximum } = getrlimit(Resource::Nofile);

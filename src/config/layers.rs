@@ -43,6 +43,7 @@ impl Config {
     pub fn load_with(dir: impl AsRef<Path>, env: Environment) -> Result<Self> {
         let user_file = env.folder("XDG_CONFIG_HOME", ".config").map(|folder| folder.join("brant/config.toml"));
         let mut layers = vec![DEFAULTS.to_owned()];
+        layers.extend(anser_layers(&env)?);
         for (path, author) in [(user_file, Author::User), (repository_file(dir.as_ref()), Author::Repository)] {
             layers.extend(path.map(|path| file_layer(&path, author)).transpose()?.flatten());
         }
@@ -105,12 +106,7 @@ fn variable_layers(env: &Environment, warnings: &mut Vec<String>) -> Result<Vec<
     for (variable, text) in env.iter().filter(|(_, text)| !text.is_empty()) {
         let Some(name) = variable.strip_prefix("BRANT_").map(str::to_lowercase) else { continue };
         let Some((section, key)) = name.split_once("__") else { continue };
-        // A variable has no type, so it is text where text fits, and else a TOML value.
-        let tried = try_setting(section, key, text.into()).or_else(|failure| match text.parse::<Value>() {
-            Ok(value) if failure.message.contains("invalid type") => try_setting(section, key, value),
-            _ => Err(failure),
-        });
-        match tried {
+        match try_variable(section, key, text) {
             Ok(layer) => layers.push(layer.to_string()),
             Err(failure) if failure.message.starts_with("unknown key") => {
                 warnings.push(format!("{variable} is no setting, and was ignored. {}", failure.hint));
@@ -119,6 +115,34 @@ fn variable_layers(env: &Environment, warnings: &mut Vec<String>) -> Result<Vec<
         }
     }
     Ok(layers)
+}
+
+/// The variables that Anser's users have set. They rank below all of brant's own settings.
+fn anser_layers(env: &Environment) -> Result<Vec<String>> {
+    type Convert = fn(&str) -> String;
+    const VARIABLES: &[(&str, &str, &str, Convert)] = &[
+        ("VLLM_PORT", "engine", "url", |port| format!("http://127.0.0.1:{port}/v1")),
+        ("QWEN_BASE_URL", "engine", "url", str::to_owned),
+        ("QWEN_MODEL", "engine", "model", str::to_owned),
+        ("QWEN_API_KEY", "engine", "api_key", str::to_owned),
+        ("QWEN_MAX_CONCURRENT", "engine", "max_concurrent", str::to_owned),
+        ("QWEN_REASONING_EFFORT", "engine", "reasoning_effort", str::to_owned),
+        ("QWEN_RACE_MS", "server", "sync_window_secs", |milliseconds| format!("{milliseconds}e-3")),
+        ("STATUS_PORT", "server", "port", str::to_owned),
+    ];
+    let layer = |&(variable, section, key, convert): &(&str, &str, &str, Convert)| {
+        let layer = try_variable(section, key, &convert(env.get(variable)?));
+        Some(layer.map(|layer| layer.to_string()).map_err(|failure| failure.at(variable)))
+    };
+    VARIABLES.iter().filter_map(layer).collect()
+}
+
+/// A variable has no type, so it is text where text fits, and else a TOML value.
+fn try_variable(section: &str, key: &str, text: &str) -> Result<Table> {
+    try_setting(section, key, text.into()).or_else(|failure| match text.parse::<Value>() {
+        Ok(value) if failure.message.contains("invalid type") => try_setting(section, key, value),
+        _ => Err(failure),
+    })
 }
 
 /// Tries one setting on top of the defaults, and returns it as a layer.

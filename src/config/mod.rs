@@ -1,13 +1,17 @@
 //! Settings. `config/default.toml` has the defaults; `layers` says how they are overridden.
 
+mod environment;
 mod layers;
+mod outside;
+mod validate;
 
-use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::{Code, Failure, Globs, Result};
+pub(crate) use environment::StoredEnvironment;
+pub use environment::{Environment, Secret};
+pub use outside::{Extension, ExtensionsConfig, ServerConfig};
 
 /// Every setting, resolved. docs/configuration.md describes each.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -29,6 +33,10 @@ pub struct Config {
     pub retention: RetentionConfig,
     /// Each task's limits.
     pub budget: BudgetConfig,
+    /// The daemon and the MCP server.
+    pub server: ServerConfig,
+    /// Outside MCP servers that workers may use.
+    pub extensions: ExtensionsConfig,
     /// Where the journal, logs and worktrees live.
     #[serde(skip)]
     pub home: PathBuf,
@@ -101,6 +109,17 @@ pub struct Replica {
 }
 
 impl EngineConfig {
+    /// The first setting that `other` has differently, of those that all users of an engine must share.
+    pub(crate) fn differs_in(&self, other: &Self) -> Option<&'static str> {
+        macro_rules! first_of {
+            ($($key:ident),*) => { None$(.or((self.$key != other.$key).then_some(stringify!($key))))* };
+        }
+        let scheduling = first_of!(max_concurrent, cache_aware, requests_per_minute, tokens_per_minute, replicas);
+        let health =
+            first_of!(first_token_secs, stall_secs, startup_secs, start_command, stop_command, restart_command);
+        scheduling.or(health).or(first_of!(api_key))
+    }
+
     /// The main server, then the replicas.
     pub(crate) fn servers(&self) -> impl Iterator<Item = Replica> {
         let Self { url, start_command, stop_command, restart_command, replicas, .. } = self.clone();
@@ -213,137 +232,4 @@ pub struct BudgetConfig {
     pub returns: u32,
     /// The most tasks of one plan at work or waiting for the engine.
     pub workers: usize,
-}
-
-/// Text that is never shown or stored: it prints and serialises as `<hidden>`.
-#[derive(Clone, PartialEq, Eq, Deserialize)]
-#[serde(transparent)]
-pub struct Secret(String);
-
-impl Secret {
-    pub(crate) fn expose(&self) -> &str {
-        &self.0
-    }
-}
-
-impl From<String> for Secret {
-    fn from(text: String) -> Self {
-        Self(text)
-    }
-}
-
-impl std::fmt::Debug for Secret {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str("<hidden>")
-    }
-}
-
-impl Serialize for Secret {
-    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.serialize_str("<hidden>")
-    }
-}
-
-/// Environment variables. Their values stay out of debug output.
-#[derive(Clone, Default, PartialEq, Eq)]
-pub struct Environment(BTreeMap<String, String>);
-
-impl Environment {
-    /// This process's variables, less any that aren't Unicode.
-    pub fn current() -> Self {
-        std::env::vars_os()
-            .filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)))
-            .collect()
-    }
-
-    /// A variable's value, unless it is unset or empty.
-    pub fn get(&self, name: &str) -> Option<&str> {
-        self.0.get(name).map(String::as_str).filter(|value| !value.is_empty())
-    }
-
-    /// Sets a variable.
-    pub fn set(&mut self, name: impl Into<String>, value: impl Into<String>) {
-        self.0.insert(name.into(), value.into());
-    }
-
-    pub(crate) fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
-        self.0.iter().map(|(name, value)| (name.as_str(), value.as_str()))
-    }
-
-    /// The folder that an XDG variable names, or its default under the home folder.
-    pub(crate) fn folder(&self, variable: &str, in_home: &str) -> Option<PathBuf> {
-        let named = self.get(variable).map(PathBuf::from).filter(|path| path.is_absolute());
-        named.or_else(|| Some(Path::new(self.get("HOME")?).join(in_home)))
-    }
-}
-
-impl FromIterator<(String, String)> for Environment {
-    fn from_iter<I: IntoIterator<Item = (String, String)>>(variables: I) -> Self {
-        Self(variables.into_iter().collect())
-    }
-}
-
-impl std::fmt::Debug for Environment {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_set().entries(self.0.keys()).finish()
-    }
-}
-
-impl Config {
-    /// Refuses values that have the right type and still can't work.
-    pub(crate) fn validate(&self) -> Result<()> {
-        let Self { engine, session, sandbox, project, budget, .. } = self;
-        let invalid = |message: String| Failure::new(Code::InvalidConfig, message);
-        let counts = [
-            ("engine.max_concurrent", Some(engine.max_concurrent as u64)),
-            ("engine.context_tokens", engine.context_tokens),
-            ("engine.requests_per_minute", engine.requests_per_minute),
-            ("engine.tokens_per_minute", engine.tokens_per_minute),
-            ("engine.first_token_secs", Some(engine.first_token_secs)),
-            ("engine.startup_secs", Some(engine.startup_secs)),
-            ("engine.stall_secs", Some(engine.stall_secs)),
-            ("sandbox.command_timeout_secs", Some(sandbox.command_timeout_secs)),
-            ("sandbox.max_processes", Some(sandbox.max_processes as u64)),
-            ("project.check_timeout_secs", Some(project.check_timeout_secs)),
-            ("budget.turns", Some(budget.turns.into())),
-            ("budget.workers", Some(budget.workers as u64)),
-            ("session.roll_after", Some(session.roll_after as u64)),
-            ("budget.tokens", budget.tokens),
-            ("budget.timeout_secs", Some(budget.timeout_secs)),
-        ];
-        if let Some((key, _)) = counts.iter().find(|(_, value)| *value == Some(0)) {
-            return Err(invalid(format!("{key} can't be 0")).hint("Set it to 1 or more, or leave it out."));
-        }
-        let is_http = |url: &str| reqwest::Url::parse(url).is_ok_and(|url| matches!(url.scheme(), "http" | "https"));
-        if let Some(server) = engine.servers().find(|server| !is_http(&server.url)) {
-            let message = format!("the engine's URL `{}` is not an HTTP address", server.url);
-            return Err(invalid(message).hint("Write it like http://127.0.0.1:8000/v1."));
-        }
-        if engine.api_key.as_ref().is_some_and(|key| !key.expose().bytes().all(|byte| byte.is_ascii_graphic())) {
-            return Err(invalid("engine.api_key holds a space, a line break or a character outside ASCII".into()));
-        }
-        if let Some(key) = ["model", "messages", "tools", "stream"].iter().find(|key| engine.extra.contains_key(**key))
-        {
-            return Err(
-                invalid(format!("engine.extra can't set `{key}`")).hint("Remove it: brant sends that field itself.")
-            );
-        }
-        if let Some(path) =
-            sandbox.read.iter().chain(&sandbox.write).find(|path| !path.is_absolute() && !path.starts_with("~"))
-        {
-            return Err(
-                invalid(format!("the sandbox path `{}` is relative", path.display())).hint("Start it with / or ~/.")
-            );
-        }
-        if project.digest_bytes < 256 {
-            return Err(
-                invalid("project.digest_bytes is too small to say anything".into()).hint("Set it to 256 or more.")
-            );
-        }
-        if project.check.as_ref().is_some_and(|check| check.trim().is_empty()) {
-            return Err(invalid("project.check is empty, so it could never fail".into())
-                .hint("Give a command, or leave it out."));
-        }
-        Globs::new(&project.protect).and(Globs::new(&project.shared)).map(drop)
-    }
 }

@@ -77,6 +77,27 @@ impl Fault {
     }
 }
 
+pub fn http_client(url: &str) -> Result<reqwest::Client> {
+    let mut builder = reqwest::Client::builder().connect_timeout(CONNECT_TIMEOUT).pool_idle_timeout(IDLE_TIMEOUT);
+    if url.starts_with("http:") {
+        // Plain HTTP is a local server: no proxy should see it, and loading certificates takes time.
+        builder = builder.no_proxy().tls_certs_only([]);
+    }
+    builder.build().or_fail(Code::InvalidConfig, "the HTTP client")
+}
+
+/// The model, from the first server that answers.
+pub async fn model_of(clients: &[Client]) -> Result<Model> {
+    let mut first_failure = None;
+    for client in clients {
+        match client.model().await {
+            Err(failure) if failure.retryable => drop(first_failure.get_or_insert(failure)),
+            answer => return answer,
+        }
+    }
+    Err(first_failure.unwrap_or_else(|| Failure::new(Code::InvalidConfig, "no engine is configured")))
+}
+
 impl Client {
     /// One for each configured server.
     pub fn all(config: &Config) -> Result<Vec<Self>> {
@@ -85,14 +106,9 @@ impl Client {
 
     fn new(server: Replica, config: &Config) -> Result<Self> {
         let url = Url::parse(&server.url).or_fail(Code::InvalidConfig, "engine.url")?;
-        let mut builder = reqwest::Client::builder().connect_timeout(CONNECT_TIMEOUT).pool_idle_timeout(IDLE_TIMEOUT);
-        if url.scheme() == "http" {
-            // Plain HTTP is a local server: no proxy should see it, and loading certificates takes time.
-            builder = builder.no_proxy().tls_certs_only([]);
-        }
         let root = url.as_str().trim_end_matches('/');
         let root = root.strip_suffix("/v1").unwrap_or(root).to_owned();
-        let http = builder.build().or_fail(Code::InvalidConfig, "the HTTP client")?;
+        let http = http_client(url.as_str())?;
         Ok(Self(Arc::new(Server {
             http,
             root,

@@ -94,6 +94,12 @@ codes! {
     UnknownModel "unknown_model" Input "The engine doesn't serve the model." "Set engine.model to a model that the engine serves.";
     SandboxUnavailable "sandbox_unavailable" Input "The kernel can't confine commands as configured." "Install bubblewrap, or use a kernel with Landlock.";
     BranchInUse "branch_in_use" Input "The result branch exists already, is checked out, or was moved by someone else." "Name another branch.";
+    SettingsDiffer "settings_differ" Input "The caller's settings can't be honoured beside work that is running." "Use the same settings, or wait for that work.";
+    NotAllowed "not_allowed" Input "The user's configuration doesn't allow this." "Ask the user to allow it in ~/.config/brant/config.toml.";
+    Unauthorized "unauthorized" Input "A request to the daemon lacks its token, or comes from another site." "Send `Authorization: Bearer <token>`, with the content of daemon/token in BRANT_HOME.";
+    QueueFull "queue_full" Passing "The daemon has as much unfinished work as it takes." "Wait for some work to end, or raise server.max_jobs.";
+    DaemonFailed "daemon_failed" Passing "The daemon did not start, or did not answer." "Read daemon/log in BRANT_HOME.";
+    ExtensionFailed "extension_failed" Passing "An outside MCP server did not start, or stopped answering." "Run its command by hand to see why.";
     EngineUnreachable "engine_unreachable" Passing "Nothing answers at the engine's URL." "Start the server, or set engine.url (BRANT_ENGINE__URL) to where it listens.";
     EngineFailed "engine_failed" Passing "The engine kept failing a request." "Read the server's log.";
     EngineBusy "engine_busy" Passing "The engine was to be stopped while work is using it." "Wait for the work, cancel it, or stop the engine by force.";

@@ -166,6 +166,14 @@ impl Work {
         }
     }
 
+    /// The last check of a task, or that of a plan's tip.
+    pub fn check(&self) -> Option<&CheckResult> {
+        match self {
+            Self::Task(task) => task.check.as_ref(),
+            Self::Plan(plan) => plan.check.as_ref(),
+        }
+    }
+
     /// The commits before and after the work, if anything changed.
     pub fn change(&self) -> Option<(&Oid, &Oid)> {
         match self {
@@ -173,6 +181,18 @@ impl Work {
             Self::Plan(plan) => Some((&plan.base, plan.commit.as_ref()?)),
         }
     }
+}
+
+/// Where and when work was done.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Origin {
+    /// The checkout that it works on.
+    pub repository: PathBuf,
+    /// When it was dispatched, in milliseconds since 1970.
+    pub created_ms: u64,
+    /// When anything last happened to it.
+    pub updated_ms: u64,
 }
 
 /// Recorded work, oldest first.

@@ -34,32 +34,44 @@ impl Plan {
 
 /// One dispatch with one concern.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Task {
     /// Unique within a plan. A lone task without one is named after its prompt.
+    #[serde(default)]
     pub name: String,
     /// What to do.
+    #[serde(flatten)]
     pub action: Action,
     /// Names of the tasks that must land first.
+    #[serde(default)]
     pub after: Vec<String>,
     /// A glob: the task is repeated for each match, which replaces `{item}`.
     pub for_each: Option<String>,
     /// Globs of the paths that it may change. Empty means all.
+    #[serde(default)]
     pub scope: Vec<String>,
     /// Its own check. A failure goes back to the worker.
     pub check: Option<String>,
     /// It lands together with its direct dependants, or not at all.
+    #[serde(default)]
     pub staged: bool,
     /// Changing nothing is fine.
+    #[serde(default)]
     pub allow_empty: bool,
     /// It may change nothing.
+    #[serde(default)]
     pub read_only: bool,
     /// The conversation that it continues.
     pub session: Option<String>,
     /// The reasoning effort, in place of `engine.reasoning_effort`.
     pub effort: Option<String>,
     /// Limits in place of the configured ones.
+    #[serde(default)]
     pub budget: Budget,
+    /// Outside MCP servers whose tools the worker gets, each by its configured name or its command line.
+    #[serde(default)]
+    pub extensions: Vec<String>,
     /// The file and line that declared it, for error messages.
     #[serde(skip)]
     pub(crate) origin: Option<String>,
@@ -95,6 +107,7 @@ impl Task {
             session: None,
             effort: None,
             budget: Budget::default(),
+            extensions: Vec::new(),
             origin: None,
         }
     }

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::time::Duration;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::Orchestrator;
 use crate::git::task_ref;
@@ -13,7 +13,8 @@ use crate::worktree::{recover, sweep};
 const DAY: Duration = Duration::from_secs(86_400);
 
 /// What [`Orchestrator::clean`] may remove.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Cleanup {
     /// Only work that has been idle for this many days. The default is `retention.days`.

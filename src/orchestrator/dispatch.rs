@@ -5,8 +5,9 @@ use std::sync::Arc;
 use tracing::{Instrument, Span};
 
 use super::{Options, Orchestrator};
-use crate::actors::{Git, JobContext};
+use crate::actors::{Engine, Git, JobContext};
 use crate::ast::Compiled;
+use crate::config::StoredEnvironment;
 use crate::engine::Model;
 use crate::git::{Base, Repo};
 use crate::model::{Action, Code, Failure, Globs, Id, Outcome, Plan, PlanOutcome, Result, Status, Task, random_hex};
@@ -38,16 +39,17 @@ impl Orchestrator {
         }
         let id = Id::for_task();
         let span = joined(spans::task(&id, &task.name, task.action.kind()), options.traceparent.as_deref());
-        let ready =
-            async { tokio::try_join!(self.host(), self.survey(&options), self.model_for(std::slice::from_ref(&task))) };
-        let (host, (git, base), model) = spans::within(span.clone(), ready).await?;
+        let ready = async {
+            tokio::try_join!(self.host(), self.survey(&options), self.engine_for(std::slice::from_ref(&task)))
+        };
+        let (host, (git, base), engine) = spans::within(span.clone(), ready).await?;
 
         let mut outcome = new_outcome(id.clone(), &task, &host, &spans::trace_id(&span));
         outcome.warnings = self.warnings(&git.repo, &base);
         let request = self.request(format!("brant/{id}"), &git.repo, base, &options);
         let lock = self.record(&id, &git.repo, &request, vec![NewWork::task(&task, &outcome)]).await?;
         self.launch(
-            JobContext::new(self.services.clone(), id.clone(), request, host, git, model),
+            JobContext::new(self.services.clone(), id.clone(), request, host, git, engine),
             outcome.session_id.as_deref(),
             lock,
             span,
@@ -62,10 +64,10 @@ impl Orchestrator {
         let ready = async {
             let (git, base) = self.survey(&options).await?;
             let (tasks, _) = expand(&plan, &git.repo, &base).await?;
-            let (host, model) = tokio::try_join!(self.host(), self.model_for(&tasks))?;
-            Ok((git, base, tasks, host, model))
+            let (host, engine) = tokio::try_join!(self.host(), self.engine_for(&tasks))?;
+            Ok((git, base, tasks, host, engine))
         };
-        let (git, base, tasks, host, model) = spans::within(span.clone(), ready).await?;
+        let (git, base, tasks, host, engine) = spans::within(span.clone(), ready).await?;
 
         let outcome = PlanOutcome {
             id: id.clone(),
@@ -93,7 +95,7 @@ impl Orchestrator {
         (request.check, request.allow_red_base) =
             (plan.check.or_else(|| self.config().project.check.clone()), plan.allow_red_base);
         let lock = self.record(&id, &git.repo, &request, work).await?;
-        self.launch(JobContext::new(self.services.clone(), id.clone(), request, host, git, model), None, lock, span);
+        self.launch(JobContext::new(self.services.clone(), id.clone(), request, host, git, engine), None, lock, span);
         Ok(id)
     }
 
@@ -102,7 +104,7 @@ impl Orchestrator {
     }
 
     pub(super) async fn git(&self, dir: &std::path::Path) -> Result<Git> {
-        self.root.git(Arc::new(Repo::open(dir, self.config()).await?)).await
+        self.shared.root.git(Arc::new(Repo::open(dir, self.config()).await?)).await
     }
 
     /// The repository, and the commit that work in it starts from.
@@ -112,8 +114,15 @@ impl Orchestrator {
         Ok((git, base))
     }
 
-    pub(super) async fn model_for(&self, tasks: &[Task]) -> Result<Option<Model>> {
-        if tasks.iter().any(Task::needs_model) { self.services.engine.model().await.map(Some) } else { Ok(None) }
+    pub(super) async fn engine_for(&self, tasks: &[Task]) -> Result<Option<(Engine, Model)>> {
+        for asked in tasks.iter().flat_map(|task| &task.extensions) {
+            crate::extensions::find(asked, &self.config().extensions)?;
+        }
+        if tasks.iter().any(Task::needs_model) {
+            self.shared.root.engine(&self.services).await.map(Some)
+        } else {
+            Ok(None)
+        }
     }
 
     fn request(&self, branch: String, repo: &Repo, base: Base, options: &Options) -> Request {
@@ -149,35 +158,37 @@ impl Orchestrator {
     /// The lock comes first, or another process could see the work as interrupted.
     async fn record(&self, id: &Id, repo: &Repo, request: &Request, work: Vec<NewWork>) -> Result<Lock> {
         let lock = self.store().lock(id).await?;
-        self.store()
-            .create(&Job { id: id.clone(), repo: repo.root.clone(), request: request.clone() }, work)
-            .await
-            .map(|()| lock)
+        self.store().create(&Job { id: id.clone(), repo: repo.root.clone(), request: request.clone() }, work).await?;
+        if self.shared.is_daemon {
+            self.store().set_caller(id, Some(&StoredEnvironment::of(&self.config().env))).await?;
+        }
+        Ok(lock)
     }
 
     pub(super) fn launch(&self, job: JobContext, session: Option<&str>, lock: Lock, span: Span) {
-        let (job, cancel) = (Arc::new(job), self.cancel_all.child_token());
+        let (job, cancel) = (Arc::new(job), self.shared.cancel_all.child_token());
         self.services.running.insert(job.id.clone(), cancel.clone());
         let run = match job.id.is_plan() {
-            true => futures_util::future::Either::Left(self.root.run_plan(job.clone(), cancel, span.clone())),
-            false => {
-                futures_util::future::Either::Right(self.root.run_task(job.clone(), session, cancel, span.clone()))
-            }
+            true => futures_util::future::Either::Left(self.shared.root.run_plan(job.clone(), cancel, span.clone())),
+            false => futures_util::future::Either::Right(self.shared.root.run_task(
+                job.clone(),
+                session,
+                cancel,
+                span.clone(),
+            )),
         };
-        let dropped = self.dropped.clone();
+        let dropped = self.shared.dropped.clone();
         let finish = async move {
             let ended = tokio::select! {
-                result = run => result,
+                biased;
                 () = dropped.cancelled() => Ok(()),
+                result = run => result,
                 never = relay_cancellations(&job) => match never {},
             };
-            if let Err(failure) = ended {
-                job.services.store.remember_unrecorded(&job.id, failure);
-            }
             job.services.running.remove(&job.id);
-            drop(lock);
+            job.services.store.job_ended(&job.id, lock, ended.err());
         };
-        self.jobs.spawn(finish.instrument(span));
+        self.shared.jobs.spawn(finish.instrument(span));
     }
 }
 

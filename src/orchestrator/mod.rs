@@ -1,20 +1,19 @@
 //! The library's front door.
 
 mod cleanup;
+mod control;
 mod dispatch;
 mod draft;
 mod preview;
 mod resume;
+mod watch;
 
-use std::collections::VecDeque;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures_util::Stream;
-use futures_util::future::join_all;
-use tokio::sync::{OnceCell, watch};
+use tokio::sync::OnceCell;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
@@ -23,15 +22,13 @@ pub use preview::{PlannedTask, Preview};
 
 use crate::actors::{self, CustomTool, Root, Services, Toolbox};
 use crate::config::Config;
-use crate::engine::{Client, EngineStatus};
 use crate::git::{self, Repo};
-use crate::model::{Code, Event, Failure, Id, Listing, Oid, OrFail, PlanOutcome, Result, Status, Work};
+use crate::model::{Code, Failure, Listing, Oid, OrFail, Origin, PlanOutcome, Result, Status, Work};
 use crate::sandbox::Host;
 use crate::store::{Step, Store};
 
 /// How often the journal is read for what other processes write.
 const POLL: Duration = Duration::from_millis(200);
-const MAX_STEERING_BYTES: usize = 64 << 10;
 /// How long cancelled work has to save itself before it is killed.
 const GRACE: Duration = Duration::from_secs(30);
 
@@ -40,12 +37,19 @@ const GRACE: Duration = Duration::from_secs(30);
 /// It needs a Tokio runtime. Dropping it ends its work at once, as `interrupted`;
 /// [`Orchestrator::shutdown`] lets the work end as `cancelled`.
 pub struct Orchestrator {
-    root: Root,
+    shared: Arc<Shared>,
     services: Arc<Services>,
     host: OnceCell<Arc<Host>>,
+}
+
+/// What an orchestrator shares with those made by [`Orchestrator::with_config`].
+struct Shared {
+    root: Root,
     jobs: TaskTracker,
     cancel_all: CancellationToken,
     dropped: CancellationToken,
+    /// Its jobs are for the next daemon to take up, should it stop.
+    is_daemon: bool,
 }
 
 /// Sets up an [`Orchestrator`].
@@ -53,6 +57,7 @@ pub struct Orchestrator {
 pub struct Builder {
     config: Config,
     tools: Vec<CustomTool>,
+    pub(crate) is_daemon: bool,
 }
 
 impl Builder {
@@ -65,16 +70,17 @@ impl Builder {
 
     /// Opens the journal and starts the shared actors. The engine is not asked anything yet.
     pub async fn start(self) -> Result<Orchestrator> {
-        let Self { mut config, tools } = self;
+        let Self { mut config, tools, is_daemon } = self;
         config.validate()?;
         // The journal holds prompts and source code.
         let made = std::fs::DirBuilder::new().recursive(true).mode(0o700).create(&config.home);
         let home = made.and_then(|()| config.home.canonicalize()).or_fail(Code::InvalidConfig, config.home.display());
         config.home = home.map_err(|failure| failure.hint("Set BRANT_HOME to a folder that you can write."))?;
         let store = Store::open(&config.home).await?;
-        let (root, services) = Root::start(config, store, Toolbox::new(tools)?).await?;
+        let services = Arc::new(Services::new(config, store, Toolbox::new(tools)?));
         let [cancel_all, dropped] = [(); 2].map(|()| CancellationToken::new());
-        Ok(Orchestrator { root, services, host: OnceCell::new(), jobs: TaskTracker::new(), cancel_all, dropped })
+        let shared = Shared { root: Root::start().await?, jobs: TaskTracker::new(), cancel_all, dropped, is_daemon };
+        Ok(Orchestrator { shared: Arc::new(shared), services, host: OnceCell::new() })
     }
 }
 
@@ -107,32 +113,29 @@ impl Orchestrator {
 
     /// Sets one up.
     pub fn builder(config: Config) -> Builder {
-        Builder { config, tools: Vec::new() }
+        Builder { config, tools: Vec::new(), is_daemon: false }
+    }
+
+    /// Another handle on the same actors and journal, for work with other settings, such as another
+    /// repository's. Work ends only when the last handle is dropped, or when any is shut down.
+    pub fn with_config(&self, mut config: Config) -> Result<Self> {
+        config.validate()?;
+        config.home.clone_from(&self.config().home);
+        Ok(Self {
+            shared: self.shared.clone(),
+            services: Arc::new(self.services.with_config(config)),
+            host: OnceCell::new(),
+        })
+    }
+
+    /// Where and when a task or plan was done.
+    pub async fn origin(&self, id: &str) -> Result<Origin> {
+        self.store().origin(&self.store().resolve(id).await?).await
     }
 
     /// How a task or plan stands. Here and in the other methods, the start of an id will do.
     pub async fn work(&self, id: &str) -> Result<Work> {
         self.store().work(&self.store().resolve(id).await?).await
-    }
-
-    /// Waits until the work has ended, whichever process runs it. Dropping the future cancels nothing.
-    pub async fn wait(&self, id: &str) -> Result<Work> {
-        let id = self.store().resolve(id).await?;
-        let mut ended = self.store().endings();
-        while !self.store().is_over(&id).await? {
-            next_change(&mut ended).await;
-        }
-        self.store().work(&id).await
-    }
-
-    /// The events so far of a task, or of a plan and its tasks.
-    pub async fn history(&self, id: &str) -> Result<impl Stream<Item = Result<Event>> + Send + Unpin + use<>> {
-        Ok(read_events(self.store().clone(), self.store().resolve(id).await?, false))
-    }
-
-    /// Like [`Orchestrator::history`], and then each new event until the work has ended.
-    pub async fn events(&self, id: &str) -> Result<impl Stream<Item = Result<Event>> + Send + Unpin + use<>> {
-        Ok(read_events(self.store().clone(), self.store().resolve(id).await?, true))
     }
 
     /// The work of the repository that holds `dir`, or without one all work.
@@ -201,83 +204,31 @@ impl Orchestrator {
         }
     }
 
-    /// Asks work to stop, whichever process runs it, and returns at once. What it has done is kept on its ref.
-    pub async fn cancel(&self, id: &str) -> Result<()> {
-        let id = self.store().resolve(id).await?;
-        match self.services.running.get(&id).map(|cancel| cancel.clone()) {
-            Some(cancel) => cancel.cancel(),
-            None if self.store().is_over(&id).await? => {}
-            None => self.store().send(&id, None).await?,
-        }
-        Ok(())
-    }
-
-    /// Gives a `prompt` task's worker more words at its next step, whichever process runs it.
-    pub async fn steer(&self, id: &str, text: &str) -> Result<()> {
-        let id = self.store().resolve(id).await?;
-        if text.trim().is_empty() || text.len() > MAX_STEERING_BYTES {
-            return Err(Failure::new(Code::InvalidInput, "the text is empty, or over 64 KiB"));
-        }
-        let record = if id.is_plan() {
-            None
-        } else {
-            Some(self.store().task(&id).await?).filter(|record| record.task.needs_model())
-        };
-        let record = record.ok_or_else(|| {
-            Failure::new(Code::InvalidInput, format!("{id} has no model to steer")).hint("Name a `prompt` task.")
-        })?;
-        if record.progress.handed_in || self.store().is_over(&id).await? {
-            return Err(Failure::new(Code::NotRunning, format!("the worker of {id} has ended"))
-                .hint("Follow up in its session, or resume it."));
-        }
-        self.store().send(&id, Some(text)).await
-    }
-
-    /// How each configured engine stands. One that has requests is watched for up to ten seconds.
-    pub async fn engine_status(&self) -> Vec<EngineStatus> {
-        join_all(self.services.engine.clients().iter().map(Client::status)).await
-    }
-
-    /// Starts the engines that don't run, with their configured commands, and waits until all are warm.
-    pub async fn start_engines(&self) -> Result<()> {
-        join_all(self.services.engine.clients().iter().map(Client::start)).await.into_iter().collect()
-    }
-
-    /// Stops the engines with their configured commands. Unless `force`, it refuses while work runs.
-    pub async fn stop_engines(&self, force: bool) -> Result<()> {
-        if !force
-            && let Some(task) = self
-                .store()
-                .list(None)
-                .await?
-                .tasks
-                .iter()
-                .find(|task| !task.status.is_finished() && task.session_id.is_some())
-        {
-            return Err(Failure::new(Code::EngineBusy, format!("{} is using the engine", task.id)));
-        }
-        join_all(self.services.engine.clients().iter().map(Client::stop)).await.into_iter().collect()
-    }
-
     /// Cancels all work, waits until it is saved, and stops the actors.
     pub async fn shutdown(self) {
-        self.cancel_all.cancel();
-        self.jobs.close();
+        self.shared.cancel_all.cancel();
+        self.shared.jobs.close();
         // What doesn't end in time is killed below, and its worktree is saved by the next to use it.
-        let _ = tokio::time::timeout(GRACE, self.jobs.wait()).await;
-        self.root.stop().await;
+        let _ = tokio::time::timeout(GRACE, self.shared.jobs.wait()).await;
+        self.shared.root.stop().await;
     }
 
-    fn store(&self) -> &Store {
+    /// How many plans and lone tasks it is running.
+    pub fn active(&self) -> usize {
+        self.shared.jobs.len()
+    }
+
+    pub(crate) fn store(&self) -> &Store {
         &self.services.store
     }
 
-    fn config(&self) -> &Config {
+    /// The settings that it works with.
+    pub fn config(&self) -> &Config {
         &self.services.config
     }
 }
 
-impl Drop for Orchestrator {
+impl Drop for Shared {
     fn drop(&mut self) {
         self.dropped.cancel();
         self.root.kill();
@@ -288,29 +239,4 @@ impl std::fmt::Debug for Orchestrator {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.debug_struct("Orchestrator").field("home", &self.config().home).finish_non_exhaustive()
     }
-}
-
-async fn next_change(changes: &mut watch::Receiver<()>) {
-    let _ = tokio::time::timeout(POLL, changes.changed()).await;
-}
-
-/// Reads by cursor, so a slow reader loses nothing and holds up nobody.
-fn read_events(store: Store, id: Id, follow: bool) -> impl Stream<Item = Result<Event>> + Send + Unpin {
-    let start = (store.subscribe(), store, id, 0, VecDeque::<Event>::new());
-    Box::pin(futures_util::stream::try_unfold(start, move |(mut added, store, id, cursor, mut batch)| async move {
-        loop {
-            if let Some(event) = batch.pop_front() {
-                let cursor = event.seq;
-                return Ok(Some((event, (added, store, id, cursor, batch))));
-            }
-            // Asked before the read, so that the last events are never missed.
-            let is_last = !follow || store.is_over(&id).await?;
-            batch = store.events(&id, cursor).await?.into();
-            match (batch.is_empty(), is_last) {
-                (true, true) => return Ok(None),
-                (true, false) => next_change(&mut added).await,
-                (false, _) => {}
-            }
-        }
-    }))
 }

@@ -6,30 +6,66 @@ use std::time::Duration;
 use super::Orchestrator;
 use super::dispatch::{expand, new_outcome};
 use crate::actors::{Git, JobContext, TRY_AGAIN};
+use crate::config::{Config, StoredEnvironment};
 use crate::git::Base;
-use crate::model::{Code, Failure, Id, Outcome, Plan, PlanOutcome, Result, Status, Task};
+use crate::model::{Code, EventKind, Failure, Id, Outcome, Plan, PlanOutcome, Result, Status, Task};
 use crate::sandbox::Host;
-use crate::store::{Job, NewWork, Step, TaskRecord};
+use crate::store::{Job, Lock, NewWork, Step, TaskRecord};
 use crate::telemetry::spans;
 
 /// Someone who only looks holds a job's lock for a moment.
 const LOCK_PATIENCE: Duration = Duration::from_millis(500);
 
-impl Orchestrator {
-    /// The checkout that a task or plan works on.
-    pub async fn repository_of(&self, id: &str) -> Result<std::path::PathBuf> {
-        Ok(self.store().job(&self.store().resolve(id).await?).await?.repo)
-    }
+/// What becomes of the tasks that had ended without success.
+#[derive(Clone, Copy, PartialEq)]
+enum Failures {
+    Retry,
+    Keep,
+}
 
+impl Orchestrator {
     /// Continues a task or plan from its last finished step, and returns its id. Tasks that failed or
     /// were skipped are tried again with a new budget. A plan's task resumes its whole plan.
     ///
     /// With `edited`, that becomes the plan. Tasks that have landed are kept by name, and so is the
     /// progress of those whose prompt, command or rewrite is unchanged.
     pub async fn resume(&self, id: &str, edited: Option<Plan>) -> Result<Id> {
+        self.go_on(id, edited, Failures::Retry).await
+    }
+
+    /// The jobs that the last daemon left, each with the lock that tells waiters to go on waiting.
+    pub(crate) async fn orphans(&self) -> Result<Vec<(Id, Option<Lock>)>> {
+        let jobs = self.store().jobs_with_callers().await?;
+        Ok(jobs.into_iter().map(|id| (id.clone(), self.store().claim(&id))).collect())
+    }
+
+    /// Goes on with another daemon's job, with its caller's settings, unless it has ended or is no daemon's any more.
+    pub(crate) async fn adopt(&self, id: &Id) -> Result<()> {
+        let (Some(caller), true) = (self.store().caller(id).await?, self.store().is_open(id).await?) else {
+            return Ok(());
+        };
+        if self.store().is_held(id) {
+            return Err(is_running(id));
+        }
+        let adopted = async {
+            let config = Config::load_with(self.store().job(id).await?.repo, caller.restore(&self.config().env))?;
+            self.with_config(config)?.go_on(id, None, Failures::Keep).await.map(drop)
+        };
+        match adopted.await {
+            Err(failure) if !failure.retryable => {
+                let note = EventKind::Note { text: format!("the daemon could not go on with this: {failure}") };
+                self.store().write(Step::of(id).event(&note)).await?;
+                self.store().set_caller(id, None).await
+            }
+            result => result,
+        }
+    }
+
+    async fn go_on(&self, id: &str, edited: Option<Plan>, failures: Failures) -> Result<Id> {
         let mut job = self.store().job(&self.store().resolve(id).await?).await?;
-        let is_running = |_| Failure::new(Code::AlreadyRunning, format!("{} is running", job.id));
-        let lock = tokio::time::timeout(LOCK_PATIENCE, self.store().lock(&job.id)).await.map_err(is_running)??;
+        let lock = tokio::time::timeout(LOCK_PATIENCE, self.store().lock(&job.id))
+            .await
+            .map_err(|_| is_running(&job.id))??;
         let (git, host) = tokio::try_join!(self.git(&job.repo), self.host())?;
         let is_edited = edited.is_some();
         match edited {
@@ -39,6 +75,7 @@ impl Orchestrator {
                     .hint("Resume it without a file."));
             }
             None if self.store().work(&job.id).await?.status() == Status::Completed => return Ok(job.id),
+            None if failures == Failures::Keep && !self.store().is_open(&job.id).await? => return Ok(job.id),
             None => {}
         }
         let mut open = self.store().tasks_of(&job.id).await?;
@@ -48,15 +85,21 @@ impl Orchestrator {
             .filter(|record| !record.progress.handed_in || job.id.is_plan())
             .map(|record| record.task.clone())
             .collect();
-        let model = self.model_for(&to_do).await?;
+        let engine = self.engine_for(&to_do).await?;
 
         let span = match &open[..] {
             [record] if !job.id.is_plan() => spans::task(&job.id, &record.task.name, record.task.action.kind()),
             _ => spans::plan(&job.id),
         };
         let trace_id = spans::trace_id(&span);
-        self.store().forget_cancellations(&job.id).await?;
-        for record in &mut open {
+        if failures == Failures::Retry {
+            self.store().forget_commands(&job.id).await?;
+            let caller = self.shared.is_daemon.then(|| StoredEnvironment::of(&self.config().env));
+            self.store().set_caller(&job.id, caller.as_ref()).await?;
+        }
+        for record in
+            open.iter_mut().filter(|record| failures == Failures::Retry || !record.outcome.status.is_finished())
+        {
             reopen(record);
             // Its scope, its check or what is protected may have changed, so it is reviewed again.
             record.progress.handed_in &= !is_edited;
@@ -71,7 +114,7 @@ impl Orchestrator {
         }
         let session = open.first().and_then(|record| record.outcome.session_id.as_deref());
         self.launch(
-            JobContext::new(self.services.clone(), job.id.clone(), job.request, host, git, model),
+            JobContext::new(self.services.clone(), job.id.clone(), job.request, host, git, engine),
             session,
             lock,
             span,
@@ -116,6 +159,10 @@ impl Orchestrator {
             ([&project.protect[..], &plan.protect].concat(), plan.allow_red_base);
         self.store().revise(job, work).await
     }
+}
+
+fn is_running(job: &Id) -> Failure {
+    Failure::new(Code::AlreadyRunning, format!("{job} is running"))
 }
 
 fn reopen(record: &mut TaskRecord) {

@@ -2,10 +2,13 @@
 
 pub mod arguments;
 pub mod chat;
+mod headline;
 pub mod metrics;
 pub mod patch;
 pub mod plan_file;
+pub mod schema;
 pub mod stream;
 pub mod text;
 pub mod text_calls;
 pub mod toml_file;
+pub mod windows_path;

@@ -51,6 +51,7 @@ struct TaskTable {
     session: Option<String>,
     effort: Option<String>,
     budget: Budget,
+    extensions: Vec<String>,
 }
 
 #[derive(Deserialize)]
@@ -87,6 +88,7 @@ impl TaskTable {
             session: self.session,
             effort: self.effort,
             budget: self.budget,
+            extensions: self.extensions,
             origin: Some(origin.to_owned()),
         })
     }

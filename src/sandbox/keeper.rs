@@ -29,7 +29,7 @@ pub struct Restrictions {
 }
 
 pub struct Keeper {
-    process: Child,
+    pub(super) process: Child,
     lifeline: PipeWriter,
 }
 

@@ -7,6 +7,7 @@ mod keeper;
 mod landlock;
 mod namespaces;
 mod output;
+mod outside;
 mod seccomp;
 mod shell;
 mod watchdog;
@@ -16,6 +17,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 pub use grants::PACKAGE_CACHES;
+pub use outside::Outside;
 pub use shell::{Command, End, Output, Sandbox};
 
 use self::grants::Grants;

@@ -44,8 +44,18 @@ impl Store {
         }
     }
 
-    /// Whether a live process holds this job.
-    pub(super) fn is_held(&self, job: &Id) -> bool {
-        File::open(self.lock_path(job)).is_ok_and(|file| file.try_lock_shared().map(|()| Lock(file)).is_err())
+    /// Says that a daemon is about to go on with the job, which so stops being `interrupted`.
+    pub fn claim(&self, job: &Id) -> Option<Lock> {
+        self.try_lock(&format!("claim\0{job}")).ok().flatten()
+    }
+
+    /// Whether a live process runs the job, or is about to.
+    pub fn is_alive(&self, job: &Id) -> bool {
+        self.is_held(job) || self.is_held(&format!("claim\0{job}"))
+    }
+
+    /// Whether a live process holds this lock. A job's lock has the job's id for a name.
+    pub fn is_held(&self, name: &str) -> bool {
+        File::open(self.lock_path(name)).is_ok_and(|file| file.try_lock_shared().map(|()| Lock(file)).is_err())
     }
 }

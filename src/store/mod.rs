@@ -1,9 +1,11 @@
-//! The journal: a SQLite file that records all work and every step of it. docs/journal.md has the format.
+//! The journal: a SQLite file that records all work and every step of it. docs/recovery.md has the format.
 
+mod callers;
 mod commands;
 mod locks;
 mod records;
 mod schema;
+mod survey;
 mod upkeep;
 
 use std::path::{Path, PathBuf};
@@ -16,6 +18,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tokio::sync::{Mutex, watch};
 
+pub use commands::Command;
 pub use locks::Lock;
 pub use records::{Job, Landing, NewWork, Progress, Request, Session, TaskRecord};
 
@@ -110,6 +113,14 @@ impl Store {
             .await
             .or_fail(Code::Crashed, "the journal")?
             .map_err(schema::failure)
+    }
+
+    /// The ids in a query's first column.
+    async fn ids(&self, sql: &'static str, values: impl rusqlite::Params + Send + 'static) -> Result<Vec<Id>> {
+        self.with(move |connection| {
+            connection.prepare_cached(sql)?.query_map(values, |row| row.get::<_, String>(0).map(Id::new))?.collect()
+        })
+        .await
     }
 
     /// Records a lone task, or a plan and then its tasks.
@@ -228,7 +239,7 @@ impl Store {
     pub async fn work(&self, id: &Id) -> Result<Work> {
         // The lock is looked at first: work that ends in between then shows as it ended.
         let job = self.job(id).await?.id;
-        let is_held = self.is_held(&job);
+        let is_held = self.is_alive(&job);
         let own = id.clone();
         let sql =
             "SELECT task IS NULL, outcome FROM work WHERE id = ?1 OR (job_id = ?1 AND task IS NOT NULL) ORDER BY rowid";
@@ -247,34 +258,10 @@ impl Store {
         }
     }
 
-    /// The work of one repository, or of all.
-    pub async fn list(&self, repo: Option<&Path>) -> Result<Listing> {
-        let repo = repo.map(|repo| repo.to_string_lossy().into_owned());
-        let sql = "SELECT id FROM jobs WHERE ?1 IS NULL OR repo = ?1 ORDER BY rowid";
-        let jobs: Vec<String> = self
-            .with(move |connection| connection.prepare_cached(sql)?.query_map([repo], |row| row.get(0))?.collect())
-            .await?;
-        let mut listing = Listing::default();
-        for id in jobs {
-            match self.work(&Id::new(id)).await? {
-                Work::Task(task) => listing.tasks.push(*task),
-                Work::Plan(plan) => {
-                    listing.tasks.extend(plan.tasks.iter().cloned());
-                    listing.plans.push(*plan);
-                }
-            }
-        }
-        Ok(listing)
-    }
-
-    /// Whether nothing more will happen to this work by itself.
-    pub async fn is_over(&self, id: &Id) -> Result<bool> {
-        let own = id.clone();
-        let sql = "SELECT job_id, status IN ('queued', 'running') FROM work WHERE id = ?";
-        let read = |row: &rusqlite::Row<'_>| Ok((row.get::<_, String>(0)?, row.get::<_, bool>(1)?));
-        let (job, is_open) =
-            self.with(move |connection| connection.prepare_cached(sql)?.query_row([own.as_str()], read)).await?;
-        Ok(!is_open || !self.is_held(&Id::new(job)))
+    /// Whether the journal has the work as unfinished, whether or not a process runs it.
+    pub async fn is_open(&self, id: &Id) -> Result<bool> {
+        let (sql, id) = ("SELECT status IN ('queued', 'running') FROM work WHERE id = ?", id.clone());
+        self.with(move |connection| connection.prepare_cached(sql)?.query_row([id.as_str()], |row| row.get(0))).await
     }
 
     /// The next events of a task, or of a plan and its tasks.
@@ -295,8 +282,15 @@ impl Store {
         .await
     }
 
-    pub fn remember_unrecorded(&self, job: &Id, failure: Failure) {
-        self.unrecorded.insert(job.clone(), failure);
+    /// Frees a job's lock and wakes those who wait for it. It keeps why the job stopped, if the journal can't say.
+    pub fn job_ended(&self, job: &Id, lock: Lock, unrecorded: Option<Failure>) {
+        match unrecorded {
+            Some(failure) => drop(self.unrecorded.insert(job.clone(), failure)),
+            None => drop(self.unrecorded.remove(job)),
+        }
+        drop(lock);
+        self.added.send_replace(());
+        self.ended.send_replace(());
     }
 
     pub fn endings(&self) -> watch::Receiver<()> {

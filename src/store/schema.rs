@@ -13,7 +13,8 @@ const MIGRATIONS: &[&str] = &["
         id TEXT PRIMARY KEY,
         repo TEXT NOT NULL,
         request TEXT NOT NULL,
-        created_ms INTEGER NOT NULL
+        created_ms INTEGER NOT NULL,
+        caller TEXT
     );
     CREATE TABLE work (
         id TEXT PRIMARY KEY,
@@ -40,7 +41,8 @@ const MIGRATIONS: &[&str] = &["
         seq INTEGER PRIMARY KEY AUTOINCREMENT,
         work_id TEXT NOT NULL REFERENCES work ON DELETE CASCADE,
         job_id TEXT NOT NULL,
-        steering TEXT
+        kind TEXT NOT NULL,
+        body TEXT
     );
     CREATE INDEX commands_of_work ON commands (work_id);
     CREATE INDEX commands_of_job ON commands (job_id);

@@ -11,23 +11,13 @@ impl Store {
         let cutoff = now_ms().saturating_sub(age.as_millis().try_into().unwrap_or(i64::MAX));
         let sql = "SELECT id FROM jobs WHERE created_ms <= ?1 \
             AND coalesce((SELECT at_ms FROM events WHERE job_id = jobs.id ORDER BY seq DESC LIMIT 1), 0) <= ?1";
-        self.with(move |connection| {
-            connection.prepare(sql)?.query_map([cutoff], |row| row.get::<_, String>(0).map(Id::new))?.collect()
-        })
-        .await
+        self.ids(sql, [cutoff]).await
     }
 
     /// The jobs that share a conversation with this one.
     pub async fn relatives(&self, job: &Id) -> Result<Vec<Id>> {
-        let job = job.clone();
         let sql = "SELECT DISTINCT job_id FROM events WHERE conversation IN (SELECT conversation FROM events WHERE job_id = ?)";
-        self.with(move |connection| {
-            connection
-                .prepare_cached(sql)?
-                .query_map([job.as_str()], |row| row.get::<_, String>(0).map(Id::new))?
-                .collect()
-        })
-        .await
+        self.ids(sql, [job.to_string()]).await
     }
 
     /// Deletes a job with its tasks and events, and the sessions that this leaves without a task.

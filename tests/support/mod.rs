@@ -1,10 +1,12 @@
 mod engine;
+mod mcp;
 mod project;
 
 use std::sync::{Arc, Condvar, Mutex};
 use std::time::{Duration, Instant};
 
 pub use engine::*;
+pub use mcp::*;
 pub use project::*;
 
 /// Only a test that is failing waits this long.

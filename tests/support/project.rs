@@ -56,6 +56,7 @@ impl Project {
             ("PATH", std::env::var("PATH").unwrap()),
             ("HOME", path("home")),
             ("BRANT_HOME", path("state")),
+            ("BRANT_SERVER__PORT", "0".into()),
             ("TMPDIR", path("")),
             ("GIT_CONFIG_NOSYSTEM", "1".into()),
             ("GIT_CEILING_DIRECTORIES", path("")),
@@ -178,6 +179,14 @@ impl Project {
 
     pub fn config(&self) -> brant::Config {
         brant::Config::load_with(&self.repo, self.environment().collect()).unwrap()
+    }
+}
+
+impl Drop for Project {
+    fn drop(&mut self) {
+        if self.top.join("state/daemon/info.json").exists() {
+            let _ = self.command(env!("CARGO_BIN_EXE_brant")).arg("stop").current_dir(&self.top).output();
+        }
     }
 }
 

@@ -14,13 +14,12 @@ use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
-use self::actor::{EngineActor, Message, Setup};
+pub use self::actor::Setup;
+use self::actor::{EngineActor, Message};
 use super::address::{Address, spawn, tell};
-use crate::config::Config;
-use crate::engine::{Client, Model};
-use crate::model::{Code, Failure, Result};
+use crate::engine::Client;
+use crate::model::Result;
 use crate::policy::admission::{Ask, SeatId, Served};
-use crate::store::Store;
 use crate::telemetry::spans;
 
 #[derive(Clone)]
@@ -31,8 +30,8 @@ pub struct Engine {
 }
 
 impl Engine {
-    pub async fn start(config: &Config, store: Store, supervisor: ActorCell) -> Result<Self> {
-        let setup = Arc::new(Setup { clients: Client::all(config)?, config: config.engine.clone(), store });
+    pub async fn start(setup: Setup, supervisor: ActorCell) -> Result<Self> {
+        let setup = Arc::new(setup);
         Ok(Self {
             address: Address::new(spawn(EngineActor, setup.clone(), supervisor).await?),
             setup,
@@ -49,20 +48,17 @@ impl Engine {
         Ok(())
     }
 
-    pub fn clients(&self) -> &[Client] {
-        &self.setup.clients
+    pub fn setup(&self) -> &Setup {
+        &self.setup
     }
 
-    /// The model, from the first engine that answers.
-    pub async fn model(&self) -> Result<Model> {
-        let mut first_failure = None;
-        for client in self.clients() {
-            match client.model().await {
-                Err(failure) if failure.retryable => drop(first_failure.get_or_insert(failure)),
-                answer => return answer,
-            }
-        }
-        Err(first_failure.unwrap_or_else(|| Failure::new(Code::InvalidConfig, "no engine is configured")))
+    /// Whether anyone but the root has a handle.
+    pub fn is_in_use(&self) -> bool {
+        Arc::strong_count(&self.seats) > 1
+    }
+
+    pub fn stop(&self) {
+        self.address.current().stop(None);
     }
 
     /// A place in line for one conversation.

@@ -31,6 +31,8 @@ pub struct Entry {
     pub session: Option<String>,
     /// Open from the task's start until it has landed or failed.
     pub span: Option<Span>,
+    /// Where it starts next, if it was sent back onto the rest of its group.
+    pub restart_from: Option<Oid>,
     change: Option<Change>,
 }
 
@@ -49,11 +51,19 @@ impl Ledger {
         {
             ledger.record_landing(landing).await?;
         }
-        let (mut tasks, mut landed) = (Vec::new(), Vec::new());
+        let (mut tasks, mut landed, mut lost) = (Vec::new(), Vec::new(), Vec::new());
+        let cancelled = job.store().cancellations(&job.id).await?;
         for mut record in job.store().tasks_of(&job.id).await? {
             match record.outcome.status {
                 Status::Completed => landed.push(tasks.len()),
                 Status::Queued => {}
+                // Only a `resume` tries these again, and it has put them back in line.
+                status
+                    if status.is_finished()
+                        && (status != Status::Cancelled || cancelled.contains(&record.outcome.id)) =>
+                {
+                    lost.push(tasks.len())
+                }
                 _ => job.store().write(Step::task(record.requeue())).await?,
             }
             let TaskRecord { task, outcome, .. } = record;
@@ -63,12 +73,18 @@ impl Ledger {
                 kind: task.action.kind(),
                 session: outcome.session_id,
                 span: None,
+                restart_from: None,
                 change: None,
             });
             tasks.push(task);
         }
         let mut schedule = Schedule::new(Graph::new(&tasks)?);
         landed.into_iter().for_each(|task| schedule.land(task));
+        for task in lost.iter().flat_map(|&task| schedule.lose(task)).filter(|task| lost.binary_search(task).is_err()) {
+            ledger
+                .end(task, Some(Failure::new(Code::DependencyFailed, "a task that it needs did not complete")))
+                .await?;
+        }
         job.store()
             .write(Step::plan(&ledger.outcome).event(&EventKind::Started { base: ledger.tip().clone() }))
             .await?;

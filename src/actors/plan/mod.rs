@@ -253,6 +253,9 @@ impl Plan {
 
     /// The branch's tip, with the unlanded work on top that the task builds on.
     async fn start_of(&mut self, task: usize) -> Result<Result<watch::Receiver<Oid>, Box<Conflict>>> {
+        if let Some(start) = self.ledger.entry(task).restart_from.take() {
+            return Ok(Ok(watch::channel(start).1));
+        }
         let changes: Vec<_> = self
             .schedule
             .graph
@@ -415,6 +418,8 @@ impl Plan {
 
     async fn send_back(&mut self, rejection: Rejection) -> Result<()> {
         let task = rejection.change.task;
+        self.ledger.entry(task).restart_from =
+            (self.schedule.graph.group(task).len() > 1).then(|| rejection.onto.clone());
         match self.ledger.send_back(rejection).await? {
             Ok(()) => {
                 self.schedule.send_back(task);

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::TryFutureExt;
 use futures_util::future::BoxFuture;
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
@@ -10,12 +11,12 @@ use tokio_util::sync::CancellationToken;
 use crate::actors::job::unless_cancelled;
 use crate::model::{Code, Failure, Result};
 
-type Handler = dyn Fn(Value) -> BoxFuture<'static, Result<String, String>> + Send + Sync;
+type Handler = dyn Fn(Value) -> BoxFuture<'static, Result<String>> + Send + Sync;
 
 /// A tool of the embedding program's own. It runs in that program, outside the sandbox.
 #[derive(Clone)]
 pub struct CustomTool {
-    pub(super) name: String,
+    pub(in crate::actors) name: String,
     pub(super) description: String,
     pub(super) schema: Value,
     handler: Arc<Handler>,
@@ -33,6 +34,18 @@ impl CustomTool {
     where
         F: Future<Output = Result<String, String>> + Send + 'static,
     {
+        Self::fallible(name, description, schema, move |arguments| handler(arguments).map_err(refusal))
+    }
+
+    pub(crate) fn fallible<F>(
+        name: impl Into<String>,
+        description: impl Into<String>,
+        schema: Value,
+        handler: impl Fn(Value) -> F + Send + Sync + 'static,
+    ) -> Self
+    where
+        F: Future<Output = Result<String>> + Send + 'static,
+    {
         Self {
             name: name.into(),
             description: description.into(),
@@ -42,14 +55,14 @@ impl CustomTool {
     }
 
     pub(super) async fn run(&self, arguments: Value, cancel: &CancellationToken, time: Duration) -> Result<String> {
-        let run = async {
-            let result = tokio::time::timeout(time, (self.handler)(arguments))
-                .await
-                .unwrap_or_else(|_| Err("it ran out of time".into()));
-            result.map_err(|message| Failure::new(Code::CommandFailed, message).hint(""))
-        };
+        let late = |_| Err(refusal("it ran out of time".into()));
+        let run = async { tokio::time::timeout(time, (self.handler)(arguments)).await.unwrap_or_else(late) };
         unless_cancelled(cancel, run).await
     }
+}
+
+fn refusal(message: String) -> Failure {
+    Failure::new(Code::CommandFailed, message).hint("")
 }
 
 impl std::fmt::Debug for CustomTool {

@@ -116,6 +116,7 @@ pub struct Toolbox {
     pub definitions: Box<RawValue>,
 }
 
+#[derive(Clone)]
 struct Entry {
     name: String,
     description: String,
@@ -123,6 +124,7 @@ struct Entry {
     run: Handler,
 }
 
+#[derive(Clone)]
 enum Handler {
     BuiltIn(&'static Tool),
     Custom(CustomTool),
@@ -136,7 +138,15 @@ impl Toolbox {
             schema: tool.schema(),
             run: Handler::BuiltIn(tool),
         };
-        let mut entries: Vec<_> = BUILT_IN.iter().map(built_in).collect();
+        Self::of(BUILT_IN.iter().map(built_in).collect(), custom)
+    }
+
+    /// These tools, and after them `more`.
+    pub fn with(&self, more: Vec<CustomTool>) -> Result<Self> {
+        Self::of(self.entries.clone(), more)
+    }
+
+    fn of(mut entries: Vec<Entry>, custom: Vec<CustomTool>) -> Result<Self> {
         for tool in custom {
             let is_plain = (1..=64).contains(&tool.name.len())
                 && tool.name.chars().all(|c| c.is_ascii_alphanumeric() || "_-".contains(c));

@@ -1,12 +1,13 @@
 //! The worker's loop for a `prompt` task: ask the model, run its calls, review its result.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use super::conversation::{Conversation, Next};
 use super::review::Review;
 use super::{Worker, messages};
 use crate::actors::engine::{Lease, Seat};
-use crate::actors::tools::{Allowance, brief};
+use crate::actors::tools::{Allowance, Toolbox, brief};
 use crate::engine::Model;
 use crate::model::{Code, EventKind, Failure, Result, ToolCall};
 use crate::policy::loops::{CallHistory, Repetition};
@@ -20,6 +21,7 @@ pub struct Agent<'a> {
     pub worker: &'a mut Worker,
     pub prompt: &'a str,
     pub model: Model,
+    pub tools: Arc<Toolbox>,
     pub conversation: Conversation,
     pub seat: Seat,
     /// The lease that admitted the task, until its first request uses it.
@@ -89,14 +91,15 @@ impl Agent<'_> {
         .await?;
         let allowance =
             Allowance { result_bytes: self.result_bytes(), time: self.time_left().max(Duration::from_secs(1)) };
-        let services = self.worker.job().services.clone();
         let workspace = self.worker.workspace()?;
-        let result =
-            spans::within(spans::tool(&call.name, &call.id), services.tools.run(call, workspace, allowance)).await;
+        let result = spans::within(spans::tool(&call.name, &call.id), self.tools.run(call, workspace, allowance)).await;
         let (head, busy) = (workspace.head.clone(), std::mem::take(&mut workspace.busy));
         self.worker.record.progress.head = Some(head);
         self.worker.record.progress.active_ms += busy.as_millis() as u64;
 
+        if let Err(failure @ Failure { code: Code::ExtensionFailed, .. }) = &result {
+            self.worker.record.outcome.warn(failure.message.clone());
+        }
         let (ok, mut text) = match result {
             Ok(text) => (true, text),
             Err(failure) if failure.code == Code::GaveUp => {

@@ -14,7 +14,7 @@ const FULL_PERCENT: u64 = 75;
 
 impl Agent<'_> {
     pub async fn ask(&mut self) -> Result<()> {
-        if let Some(limit) = self.exhausted_limit() {
+        if let Some(limit) = self.exhausted_limit().await? {
             return self.wrap_up(limit).await;
         }
         if self.conversation.has_replies()
@@ -80,7 +80,7 @@ impl Agent<'_> {
         if reply.calls.is_empty() {
             let is_silent = reply.text.trim().is_empty();
             let source = if is_silent { &mut reply.reasoning } else { &mut reply.text };
-            match text_calls::find(source, |name| self.worker.job().services.tools.has(name)) {
+            match text_calls::find(source, |name| self.tools.has(name)) {
                 Found::Calls(before, calls) => (*source, reply.calls) = (before, calls),
                 Found::Broken => return Err(Complaint::BrokenCall),
                 Found::Nothing if is_silent => return Err(Complaint::Empty),
@@ -106,20 +106,21 @@ impl Agent<'_> {
         }
     }
 
-    fn exhausted_limit(&self) -> Option<String> {
+    async fn exhausted_limit(&self) -> Result<Option<String>> {
         let (record, defaults) = (&self.worker.record, &self.worker.job().config().budget);
         let (used, before) = (record.outcome.usage, record.progress.spent_before);
         let (turns, tokens) =
             (record.task.budget.turns.unwrap_or(defaults.turns), record.task.budget.tokens.or(defaults.tokens));
-        if used.turns - before.turns >= turns {
-            Some(crate::protocols::text::count(turns as usize, "turn"))
+        let taken = used.turns - before.turns;
+        Ok(if taken >= turns && taken - turns >= self.worker.job().store().extra_turns(&record.outcome.id).await? {
+            Some(crate::protocols::text::count(taken as usize, "turn"))
         } else if let Some(tokens) = tokens.filter(|tokens| used.total_tokens() - before.total_tokens() >= *tokens) {
             Some(format!("{tokens} tokens"))
         } else {
             self.time_left()
                 .is_zero()
                 .then(|| format!("{} s", record.task.budget.timeout_secs.unwrap_or(defaults.timeout_secs)))
-        }
+        })
     }
 
     async fn wrap_up(&mut self, limit: String) -> Result<()> {

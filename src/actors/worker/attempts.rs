@@ -43,7 +43,7 @@ impl Agent<'_> {
         let request = Request {
             model: &self.model.name,
             messages: &self.conversation.messages,
-            tools: &job.services.tools.definitions,
+            tools: &self.tools.definitions,
             may_call_tools: tools == Tools::Allowed,
             effort: self.worker.record.task.effort.as_deref().unwrap_or(&config.reasoning_effort),
             extra: &config.extra,

@@ -6,6 +6,7 @@ mod agent;
 mod asking;
 mod attempts;
 mod conversation;
+mod equipment;
 mod messages;
 mod review;
 mod scripted;

@@ -53,7 +53,7 @@ impl Worker {
     /// Half of a command's changes are of no use, so these tasks always start from a clean tree.
     async fn begin_afresh(&mut self, tool: &str, brief: &str) -> Result<OwnedSemaphorePermit> {
         let job = self.job().clone();
-        let turn = self.queue_for(take_turn(&job.services.scripted_tasks, "tasks", &self.assignment.cancel)).await?;
+        let turn = self.queue_for(take_turn(&job.rooms.scripted_tasks, "tasks", &self.assignment.cancel)).await?;
         if self.record.progress.head.take().is_some() {
             saved_work(&job, &self.assignment.id).await?;
         }

@@ -4,6 +4,7 @@ use super::agent::Agent;
 use super::conversation::Conversation;
 use super::{Worker, messages, note_work, saved_work};
 use crate::actors::JobContext;
+use crate::actors::tools::Toolbox;
 use crate::engine::Model;
 use crate::git::task_ref;
 use crate::model::{Code, EventKind, Failure, Oid, Outcome, Result, digest_of};
@@ -23,12 +24,14 @@ struct Inheritance {
 impl<'a> Agent<'a> {
     pub async fn start(worker: &'a mut Worker, prompt: &'a str) -> Result<Self> {
         let job = worker.job().clone();
-        let model = job.model.clone().ok_or_else(|| Failure::new(Code::UnknownModel, "the job has no model"))?;
+        let (engine, model) =
+            job.engine.clone().ok_or_else(|| Failure::new(Code::UnknownModel, "the job has no model"))?;
         let name = family(worker.record.outcome.session_id.as_deref().unwrap_or_default()).to_owned();
         if worker.record.task.session.is_some() {
             worker.session_turn = Some(worker.queue_for(job.store().lock(&conversation_id(&job, &name))).await?);
         }
-        let Inheritance { conversation, handoff, previous } = worker.inherit(&name, &model).await?;
+        let tools = worker.equip().await?;
+        let Inheritance { conversation, handoff, previous } = worker.inherit(&name, &model, &tools).await?;
         if job.config().project.setup.is_some() {
             // No model call is paid for if the project can't be set up.
             worker.runner.layer_for(&job.request.base).await?;
@@ -40,9 +43,9 @@ impl<'a> Agent<'a> {
             .warnings
             .extend(warning.filter(|warning| !worker.record.outcome.warnings.contains(warning)));
 
-        let seat = job.services.engine.seat();
+        let seat = engine.seat();
         let unsent = if conversation.messages.is_empty() { instructions.len() + prompt.len() } else { 0 };
-        let head_tokens = estimate_tokens(job.services.tools.definitions.get().len() + instructions.len());
+        let head_tokens = estimate_tokens(tools.definitions.get().len() + instructions.len());
         let ask = Ask {
             tokens: conversation.tokens() + estimate_tokens(unsent),
             head_tokens,
@@ -57,6 +60,7 @@ impl<'a> Agent<'a> {
             worker,
             prompt,
             model,
+            tools,
             conversation,
             seat,
             lease: Some(lease),
@@ -105,16 +109,12 @@ impl<'a> Agent<'a> {
 
 impl Worker {
     /// Joins the session, and rolls it to a fresh stage if it is due.
-    async fn inherit(&mut self, name: &str, model: &Model) -> Result<Inheritance> {
+    async fn inherit(&mut self, name: &str, model: &Model, tools: &Toolbox) -> Result<Inheritance> {
         let (job, id) = (self.job().clone(), self.assignment.id.clone());
         let (store, repo) = (job.store(), &job.git.repo.root);
         let load = async |current: &str| {
             let id = conversation_id(&job, current);
-            Ok(Conversation::new(
-                id.clone(),
-                job.services.tools.definitions.get().len(),
-                store.conversation(&id).await?,
-            ))
+            Ok(Conversation::new(id.clone(), tools.definitions.get().len(), store.conversation(&id).await?))
         };
         let fresh =
             || Session { current: name.to_owned(), stage: 1, tasks: Vec::new(), handoff: None, last_writer: None };

@@ -59,7 +59,7 @@ pub async fn run(context: &Context, engine: Option<String>) -> Result<Exit> {
         }
     }
     output::say("");
-    let options = work::options(&context, Landing::default());
+    let options = work::submission(&context, &Landing::default()).options();
     let exit = work::attend(&context, Orchestrator::start(config).await?, async |orchestrator| {
         orchestrator.dispatch_plan(plan, options).await
     })

@@ -80,6 +80,8 @@ struct Seat {
     peak_load: Load,
     last_asked_tokens: u64,
     turns: u64,
+    /// Since when it could have come back, but for residents that were running tools.
+    held_since: Option<Duration>,
     /// How long its last two turns' tools took.
     absences: [Duration; 2],
 }
@@ -132,6 +134,7 @@ impl Admission {
             peak_load: Load::default(),
             last_asked_tokens: tokens,
             turns: 0,
+            held_since: None,
             absences: Default::default(),
         };
         let seat = self.seats.entry(id).or_insert_with(new);
@@ -198,8 +201,12 @@ impl Admission {
                 break;
             }
             let Some(engine) = self.place(id, &flying, &mut is_open) else { continue };
+            if self.holds_back(id, engine, now) {
+                is_open[engine] = false;
+                continue;
+            }
             let Some(seat) = self.seats.get_mut(&id) else { continue };
-            (seat.phase, seat.engine, seat.is_resident) = (Phase::Flying, Some(engine), true);
+            (seat.phase, seat.engine, seat.is_resident, seat.held_since) = (Phase::Flying, Some(engine), true, None);
             self.requests.spend(1, now);
             self.tokens.spend(seat.tokens, now);
             flying[engine] += 1;
@@ -235,6 +242,19 @@ impl Admission {
             self.rooms[engine].is_in_demand = true;
         }
         emptiest
+    }
+
+    /// The cache evicts what was used longest ago, so a large prompt would push out a resident that is
+    /// running tools before a conversation that has just ended. It waits, for a while, until all are in flight.
+    fn holds_back(&mut self, id: SeatId, engine: usize, now: Duration) -> bool {
+        let is_exposed =
+            self.is_cache_aware && self.seats.values().any(|seat| seat.lives_in(engine) && seat.phase != Phase::Flying);
+        let is_large =
+            |seat: &&mut Seat| !seat.is_resident && self.growth.is_some_and(|growth| seat.own_tokens() > 2 * growth);
+        self.seats.get_mut(&id).filter(is_large).is_some_and(|seat| {
+            is_exposed
+                && now - *seat.held_since.get_or_insert(now) < self.rooms[engine].time_worth_waiting(seat.own_tokens())
+        })
     }
 
     /// Pauses the youngest residents until the rest fit, and those that stay away so long that the room is better used.

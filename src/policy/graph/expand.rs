@@ -92,6 +92,11 @@ pub fn validate(task: &Task) -> Result<()> {
         ),
         (task.session.is_some() && !task.needs_model(), "only a `prompt` task can have a session", "Remove `session`."),
         (
+            !task.extensions.is_empty() && !task.needs_model(),
+            "only a `prompt` task can use extensions",
+            "Remove `extensions`.",
+        ),
+        (
             task.read_only && matches!(task.action, Action::Rewrite(_)),
             "a rewrite can't be read-only",
             "Remove `read_only`.",

@@ -1,0 +1,104 @@
+//! Waits for work and reads its events, whichever process runs it.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::Stream;
+use tokio::sync::watch;
+use tokio::time::Instant;
+
+use super::{Orchestrator, POLL};
+use crate::actors::Services;
+use crate::model::{Event, Id, Result, Work};
+
+/// How long a daemon's work is waited for while no daemon has it.
+const RESTART_GRACE: Duration = Duration::from_secs(10);
+/// This process wakes those who wait for its own work, so they look only as a safeguard.
+const OWN_POLL: Duration = Duration::from_secs(10);
+
+impl Orchestrator {
+    /// Waits until the work has ended, whichever process runs it. Dropping the future cancels nothing.
+    pub async fn wait(&self, id: &str) -> Result<Work> {
+        let mut watcher = self.watcher(id, self.store().endings()).await?;
+        while !watcher.is_over().await? {
+            watcher.next_change().await;
+        }
+        self.store().work(&watcher.id).await
+    }
+
+    /// The events so far of a task, or of a plan and its tasks.
+    pub async fn history(&self, id: &str) -> Result<impl Stream<Item = Result<Event>> + Send + Unpin + use<>> {
+        self.events_after(id, 0, false).await
+    }
+
+    /// Like [`Orchestrator::history`], and then each new event until the work has ended.
+    pub async fn events(&self, id: &str) -> Result<impl Stream<Item = Result<Event>> + Send + Unpin + use<>> {
+        self.events_after(id, 0, true).await
+    }
+
+    /// Reads by cursor, so a slow reader loses nothing and holds up nobody.
+    pub(crate) async fn events_after(
+        &self,
+        id: &str,
+        cursor: u64,
+        follow: bool,
+    ) -> Result<impl Stream<Item = Result<Event>> + Send + Unpin + use<>> {
+        let start = (self.watcher(id, self.store().subscribe()).await?, cursor, VecDeque::<Event>::new());
+        Ok(Box::pin(futures_util::stream::try_unfold(start, move |(mut watcher, cursor, mut batch)| async move {
+            loop {
+                if let Some(event) = batch.pop_front() {
+                    let cursor = event.seq;
+                    return Ok(Some((event, (watcher, cursor, batch))));
+                }
+                // Asked before the read, so that the last events are never missed.
+                let is_last = !follow || watcher.is_over().await?;
+                batch = watcher.services.store.events(&watcher.id, cursor).await?.into();
+                match (batch.is_empty(), is_last) {
+                    (true, true) => return Ok(None),
+                    (true, false) => watcher.next_change().await,
+                    (false, _) => {}
+                }
+            }
+        })))
+    }
+
+    /// Whether the work is running, or will when a daemon next starts.
+    pub(crate) async fn is_pending(&self, id: &str) -> Result<bool> {
+        Ok(!self.watcher(id, self.store().endings()).await?.is_over().await?)
+    }
+
+    async fn watcher(&self, id: &str, changes: watch::Receiver<()>) -> Result<Watcher> {
+        let id = self.store().resolve(id).await?;
+        let job = self.store().job(&id).await?.id;
+        Ok(Watcher { services: self.services.clone(), id, job, changes, orphaned_at: None })
+    }
+}
+
+struct Watcher {
+    services: Arc<Services>,
+    id: Id,
+    job: Id,
+    changes: watch::Receiver<()>,
+    orphaned_at: Option<Instant>,
+}
+
+impl Watcher {
+    async fn is_over(&mut self) -> Result<bool> {
+        let store = &self.services.store;
+        if !store.is_open(&self.id).await? {
+            return Ok(true);
+        }
+        if store.is_alive(&self.job) {
+            self.orphaned_at = None;
+            return Ok(false);
+        }
+        Ok(store.caller(&self.job).await?.is_none()
+            || self.orphaned_at.get_or_insert_with(Instant::now).elapsed() > RESTART_GRACE)
+    }
+
+    async fn next_change(&mut self) {
+        let patience = if self.services.running.contains_key(&self.job) { OWN_POLL } else { POLL };
+        let _ = tokio::time::timeout(patience, self.changes.changed()).await;
+    }
+}

@@ -1,0 +1,235 @@
+//! The daemon's life: one for each home, until it is stopped, long idle, or older than its binary.
+
+use std::net::{Ipv4Addr, SocketAddr};
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::serve::ListenerExt;
+use tokio::net::{TcpListener, TcpSocket};
+use tokio::sync::watch;
+use tokio::time::{Instant, sleep, timeout};
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::{AbortOnDropHandle, TaskTracker};
+
+use super::registry::{Entry, LOCK, Program, Registry};
+use super::{Submission, Toolset, caller, client, http};
+use crate::config::Config;
+use crate::model::{Code, Failure, Id, OrFail, Result};
+use crate::orchestrator::Orchestrator;
+use crate::store::Lock;
+
+const TICK: Duration = Duration::from_millis(500);
+const RETENTION_PAUSE: Duration = Duration::from_secs(3600);
+/// The variables that say where spans go, which is one place for a whole process.
+const COLLECTOR: [&str; 2] = ["OTEL_EXPORTER_OTLP_TRACES_ENDPOINT", "OTEL_EXPORTER_OTLP_ENDPOINT"];
+
+/// Who started a daemon.
+pub enum Role {
+    /// The user, in this folder, with these toolsets at `/mcp`.
+    Foreground(PathBuf, Vec<Toolset>),
+    /// A client that needed one. It has no folder of its own, and exits when long idle.
+    OnDemand,
+}
+
+/// What the process should do once [`serve`] has returned.
+pub enum Ending {
+    /// Exit at once. Unfinished work stays as it is, for the next daemon.
+    Exit,
+    /// Become this newer binary.
+    Replace(PathBuf),
+}
+
+/// What the daemon's routes and tools share.
+pub struct Service {
+    pub orchestrator: Arc<Orchestrator>,
+    pub role: Role,
+    pub port: u16,
+    pub token: String,
+    /// Has a member for each request or submission in flight.
+    pub requests: TaskTracker,
+    pub last_request: watch::Sender<Instant>,
+    pub stop: CancellationToken,
+    /// A newer binary that a client has.
+    pub successor: watch::Sender<Option<Program>>,
+}
+
+/// Runs the daemon. `listening` is told the port and the token. `stop` ends it.
+pub async fn serve(
+    config: Config,
+    role: Role,
+    listening: impl FnOnce(u16, &str),
+    stop: impl Future<Output = ()>,
+) -> Result<Ending> {
+    let mut builder = Orchestrator::builder(config);
+    builder.is_daemon = true;
+    let orchestrator = Arc::new(builder.start().await?);
+    let (config, program) = (orchestrator.config(), Program::installed()?);
+    let (registry, taken) = (Registry::of(&config.home)?, "a daemon is running for this BRANT_HOME already");
+    // A client that only looks holds the lock for a moment.
+    let lock = timeout(TICK, orchestrator.store().lock(LOCK)).await;
+    let lock = lock
+        .map_err(|_| Failure::new(Code::AlreadyRunning, taken).hint("Use that one, or end it with `brant stop`."))??;
+
+    let orphans = orchestrator.orphans().await?;
+    // Whoever waits for the last daemon's work will try its port again.
+    let last_port = registry.entry().map(|entry| entry.port).filter(|_| !orphans.is_empty());
+    let (listener, port) = listen(last_port.into_iter().chain([config.server.port, 0]))?;
+    let service = Arc::new(Service {
+        orchestrator: orchestrator.clone(),
+        role,
+        port,
+        token: registry.renew_token()?,
+        requests: TaskTracker::new(),
+        last_request: watch::Sender::new(Instant::now()),
+        stop: CancellationToken::new(),
+        successor: watch::Sender::new(None),
+    });
+    let [draining, port_is_free] = [(); 2].map(|()| CancellationToken::new());
+    let goes_with_listener = port_is_free.clone().drop_guard();
+    let listener = listener.tap_io(move |stream| {
+        let _ = (&goes_with_listener, stream.set_nodelay(true));
+    });
+    let server =
+        axum::serve(listener, http::router(service.clone())).with_graceful_shutdown(draining.clone().cancelled_owned());
+    let server = tokio::spawn(server.into_future());
+    registry.enter(&Entry { pid: std::process::id(), port, program: program.clone() })?;
+    listening(port, &service.token);
+
+    let adopting =
+        AbortOnDropHandle::new(tokio::spawn(service.requests.track_future(adopt(orchestrator.clone(), orphans))));
+    let retire = async {
+        let successor = tokio::select! {
+            successor = service.until_done(&program) => successor,
+            never = apply_retention(&orchestrator) => match never {},
+        };
+        draining.cancel();
+        port_is_free.cancelled().await;
+        drop((adopting, lock));
+        // New work goes to the new binary at once, while this one finishes what it has.
+        if let (Some(successor), Role::OnDemand) = (&successor, &service.role) {
+            client::spawn(successor, config)?;
+        }
+        while service.is_busy() {
+            sleep(TICK / 10).await;
+        }
+        let _ = timeout(2 * TICK, server).await;
+        Ok(successor
+            .filter(|_| !service.is_on_demand())
+            .map_or(Ending::Exit, |successor| Ending::Replace(successor.path)))
+    };
+    let ending = tokio::select! {
+        ending = retire => ending,
+        () = stop => Ok(Ending::Exit),
+        // The pause lets the answer to the request out.
+        () = async { service.stop.cancelled().await; sleep(TICK / 10).await } => Ok(Ending::Exit),
+    };
+    // Dropping it would race with its workers, which could record themselves as failed.
+    std::mem::forget(service);
+    ending
+}
+
+impl Service {
+    pub fn is_on_demand(&self) -> bool {
+        matches!(self.role, Role::OnDemand)
+    }
+
+    pub fn dir(&self) -> Option<&std::path::Path> {
+        if let Role::Foreground(dir, _) = &self.role { Some(dir) } else { None }
+    }
+
+    fn is_busy(&self) -> bool {
+        self.orchestrator.active() > 0 || !self.requests.is_empty()
+    }
+
+    /// Returns when it should take no more work, with the binary that is to follow it if there is one.
+    async fn until_done(&self, own: &Program) -> Option<Program> {
+        let (idle_time, mut offers) =
+            (Duration::from_secs(self.orchestrator.config().server.idle_secs), self.successor.subscribe());
+        loop {
+            let _ = timeout(TICK, offers.changed()).await;
+            let offered = offers.borrow().clone();
+            // A service manager would take the exit of a foreground daemon for the end of its successor too.
+            if let Some(newer) =
+                offered.into_iter().chain(Program::installed()).find(|program| program.modified > own.modified)
+                && (self.is_on_demand() || !self.is_busy())
+                && newer.works().await
+            {
+                return Some(newer);
+            }
+            if self.is_busy() {
+                self.last_request.send_replace(Instant::now());
+            } else if self.is_on_demand() && self.last_request.borrow().elapsed() > idle_time {
+                return None;
+            }
+        }
+    }
+
+    /// An orchestrator with the settings of the submission's caller. It makes the submission's folder absolute.
+    pub async fn for_caller(&self, submission: &mut Submission) -> Result<Orchestrator> {
+        let own = self.orchestrator.config();
+        let env = submission.env.take().map_or_else(|| own.env.clone(), |env| env.into_iter().collect());
+        if let Some(name) =
+            COLLECTOR.iter().find(|name| env.get(name).is_some_and(|url| own.env.get(name) != Some(url)))
+        {
+            let failure = Failure::new(Code::SettingsDiffer, format!("the daemon was started with another {name}"));
+            return Err(failure
+                .hint("Run `brant stop`, so that the next daemon gets yours; its work goes on there. Or unset it."));
+        }
+        if submission.resume.is_none() {
+            submission.cwd =
+                Some(caller::folder(submission.cwd.as_ref().and_then(|dir| dir.to_str()), self.dir(), own)?);
+        }
+        self.orchestrator.with_config(Config::load_with(submission.dir(&self.orchestrator).await?, env)?)
+    }
+
+    /// Sees the submission through even if its client goes away.
+    pub async fn submit(self: &Arc<Self>, mut submission: Submission) -> Result<Id> {
+        let service = self.clone();
+        let start = async move {
+            let most = service.orchestrator.config().server.max_jobs;
+            if service.orchestrator.active() >= most {
+                return Err(Failure::new(
+                    Code::QueueFull,
+                    format!("the daemon has {most} unfinished plans and tasks, which is its limit"),
+                ));
+            }
+            let orchestrator = service.for_caller(&mut submission).await?;
+            submission.start(&orchestrator).await
+        };
+        self.requests.spawn(Box::pin(start)).await.or_fail(Code::Crashed, "starting the work")?
+    }
+}
+
+fn listen(ports: impl Iterator<Item = u16>) -> Result<(TcpListener, u16)> {
+    let bind = |port| {
+        let socket = TcpSocket::new_v4()?;
+        socket.set_reuseaddr(true)?;
+        socket.bind(SocketAddr::from((Ipv4Addr::LOCALHOST, port)))?;
+        let port = socket.local_addr()?.port();
+        std::io::Result::Ok((socket.listen(4096)?, port))
+    };
+    ports
+        .map(bind)
+        .find_map(Result::ok)
+        .ok_or_else(|| Failure::new(Code::DaemonFailed, "no port on 127.0.0.1 can be opened"))
+}
+
+/// Oldest first, which keeps each session in order. An engine that is still starting is waited for.
+async fn adopt(orchestrator: Arc<Orchestrator>, mut orphans: Vec<(Id, Option<Lock>)>) {
+    while !orphans.is_empty() {
+        for orphan in std::mem::take(&mut orphans) {
+            if Box::pin(orchestrator.adopt(&orphan.0)).await.is_err() {
+                orphans.push(orphan);
+            }
+        }
+        sleep(if orphans.is_empty() { Duration::ZERO } else { 2 * TICK }).await;
+    }
+}
+
+async fn apply_retention(orchestrator: &Orchestrator) -> std::convert::Infallible {
+    loop {
+        let _ = Box::pin(orchestrator.apply_retention()).await;
+        sleep(RETENTION_PAUSE).await;
+    }
+}

@@ -1,0 +1,132 @@
+//! The daemon's HTTP routes, and what guards them. docs/daemon.md lists them.
+
+mod anser;
+mod api;
+mod metrics;
+
+use std::sync::Arc;
+
+use axum::body::Bytes;
+use axum::extract::rejection::BytesRejection;
+use axum::extract::{DefaultBodyLimit, FromRequest, FromRequestParts, Request, State};
+use axum::http::request::Parts;
+use axum::http::{HeaderMap, StatusCode, header};
+use axum::middleware::{Next, from_fn_with_state};
+use axum::response::{IntoResponse, Response};
+use axum::routing::get;
+use axum::{Json, Router};
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+
+use super::daemon::Service;
+use super::mcp;
+use crate::model::{Code, Failure, OrFail, Result, digest_of};
+
+/// Room for the largest plan, as JSON.
+pub const MAX_BODY_BYTES: usize = 20 << 20;
+
+type Shared = State<Arc<Service>>;
+type Reply = Result<Json<Value>>;
+
+pub fn router(service: Arc<Service>) -> Router {
+    let guarded = Router::new()
+        .merge(api::routes())
+        .merge(anser::routes())
+        .route("/metrics", get(metrics::render))
+        .route_service("/mcp", mcp::http_service(service.clone()))
+        .fallback(async || {
+            Failure::new(Code::NotFound, "there is no such route").hint("docs/daemon.md lists the routes.")
+        })
+        .layer(from_fn_with_state(service.clone(), require_token));
+    Router::new()
+        .route("/health", get(health))
+        .route("/task/{id}/wait", get(anser::wait))
+        .merge(guarded)
+        .layer(DefaultBodyLimit::max(MAX_BODY_BYTES))
+        .layer(from_fn_with_state(service.clone(), require_local))
+        .with_state(service)
+}
+
+async fn health() -> Json<Value> {
+    Json(json!({"status": "ok", "service": "brant", "version": env!("CARGO_PKG_VERSION"), "pid": std::process::id()}))
+}
+
+/// A page of another site can reach loopback, under its own name too once its DNS points there.
+async fn require_local(State(service): Shared, request: Request, next: Next) -> Response {
+    let host = text_of(request.headers(), header::HOST).unwrap_or_default().to_lowercase();
+    let name = host.rsplit_once(':').filter(|(_, port)| port.parse::<u16>().is_ok()).map_or(&*host, |(name, _)| name);
+    let is_own_page = request.headers().get(header::ORIGIN).is_none_or(|origin| *origin == format!("http://{host}"));
+    if !matches!(name, "127.0.0.1" | "localhost" | "[::1]") || !is_own_page {
+        let failure = Failure::new(Code::Unauthorized, "the request's Host or Origin is not this daemon's");
+        return (StatusCode::FORBIDDEN, failure.hint("Use http://127.0.0.1, and send no Origin of another site."))
+            .into_response();
+    }
+    let _in_flight = service.requests.token();
+    next.run(request).await
+}
+
+async fn require_token(State(service): Shared, request: Request, next: Next) -> Response {
+    let bearer = text_of(request.headers(), header::AUTHORIZATION).and_then(|value| value.split_once(' '));
+    let in_header = bearer.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")).map(|(_, token)| token.trim());
+    // For a browser, and for an MCP client that can't set headers.
+    let in_query = request.uri().query().unwrap_or_default().split('&').find_map(|pair| pair.strip_prefix("token="));
+    // Digests are compared, so that the time taken says nothing about the token.
+    if in_header.or(in_query).is_none_or(|token| digest_of(token.as_bytes()) != digest_of(service.token.as_bytes())) {
+        let failure = Failure::new(Code::Unauthorized, "the daemon's token is missing or wrong");
+        return ([(header::WWW_AUTHENTICATE, "Bearer")], failure).into_response();
+    }
+    service.last_request.send_replace(tokio::time::Instant::now());
+    next.run(request).await
+}
+
+fn text_of(headers: &HeaderMap, name: impl header::AsHeaderName) -> Option<&str> {
+    headers.get(name)?.to_str().ok()
+}
+
+impl IntoResponse for Failure {
+    fn into_response(self) -> Response {
+        let status = match self.code {
+            Code::NotFound => StatusCode::NOT_FOUND,
+            Code::Unauthorized => StatusCode::UNAUTHORIZED,
+            Code::NotAllowed => StatusCode::FORBIDDEN,
+            Code::TooLarge => StatusCode::PAYLOAD_TOO_LARGE,
+            Code::QueueFull => StatusCode::TOO_MANY_REQUESTS,
+            code if code.is_bad_input() => StatusCode::BAD_REQUEST,
+            _ if self.retryable => StatusCode::SERVICE_UNAVAILABLE,
+            _ => StatusCode::CONFLICT,
+        };
+        (status, Json(json!({"error": self}))).into_response()
+    }
+}
+
+/// A JSON body whose faults are reported like any other. An empty one counts as `{}`.
+struct Body<T>(T);
+
+impl<T: DeserializeOwned, S: Send + Sync> FromRequest<S> for Body<T> {
+    type Rejection = Failure;
+
+    async fn from_request(request: Request, state: &S) -> Result<Self> {
+        let unread = |error: BytesRejection| match error.status() {
+            StatusCode::PAYLOAD_TOO_LARGE => Failure::new(Code::TooLarge, "the body is over the limit of 20 MiB"),
+            _ => Failure::new(Code::InvalidInput, error.body_text()),
+        };
+        let bytes = Bytes::from_request(request, state).await.map_err(unread)?;
+        let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes);
+        serde_json::from_slice(if bytes.is_empty() { b"{}" } else { bytes })
+            .map(Self)
+            .or_fail(Code::InvalidInput, "the body")
+    }
+}
+
+/// Likewise for a query string.
+struct Query<T>(T);
+
+impl<T: DeserializeOwned, S: Send + Sync> FromRequestParts<S> for Query<T> {
+    type Rejection = Failure;
+
+    async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self> {
+        axum::extract::Query::try_from_uri(&parts.uri)
+            .map(|query| Self(query.0))
+            .or_fail(Code::InvalidInput, "the query")
+    }
+}

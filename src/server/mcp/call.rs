@@ -1,0 +1,161 @@
+//! One call of a tool: its arguments, its caller, and the waiting that several tools share.
+
+use std::ops::Range;
+use std::path::PathBuf;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+use futures_util::TryStreamExt;
+use rmcp::model::ProgressNotificationParam;
+use rmcp::service::{RequestContext, RoleServer};
+use serde::de::DeserializeOwned;
+use serde_json::{Map, Value};
+use tokio::time::Instant;
+
+use super::Server;
+use super::tool::Reply;
+use crate::config::Config;
+use crate::model::{Code, Id, OrFail, Result, Status, Work};
+use crate::orchestrator::Orchestrator;
+use crate::protocols::windows_path::is_windows_path;
+use crate::server::{Daemon, Submission, caller, views};
+
+pub struct Call {
+    pub(super) server: Server,
+    pub arguments: Value,
+    context: RequestContext<RoleServer>,
+    began: Instant,
+}
+
+impl Call {
+    pub(super) fn new(server: Server, arguments: Map<String, Value>, context: RequestContext<RoleServer>) -> Self {
+        Self { server, arguments: arguments.into(), context, began: Instant::now() }
+    }
+
+    pub fn get<T: DeserializeOwned + Default>(&self, name: &str) -> Result<T> {
+        self.arguments
+            .get(name)
+            .map_or_else(|| Ok(T::default()), |value| T::deserialize(value).or_fail(Code::InvalidInput, name))
+    }
+
+    pub fn text(&self, name: &str) -> Option<&str> {
+        self.arguments[name].as_str()
+    }
+
+    pub fn id(&self) -> &str {
+        self.text("id").unwrap_or_default()
+    }
+
+    pub fn range(&self) -> Result<Range<usize>> {
+        let offset: usize = self.get("offset")?;
+        Ok(offset..offset.saturating_add(self.get("limit")?))
+    }
+
+    pub fn orchestrator(&self) -> &Orchestrator {
+        &self.server.orchestrator
+    }
+
+    pub fn dir(&self) -> Result<PathBuf> {
+        self.text("cwd").inspect(|cwd| self.server.is_windows.store(is_windows_path(cwd), Relaxed));
+        caller::folder(self.text("cwd"), self.server.dir.as_deref(), self.orchestrator().config())
+    }
+
+    /// An orchestrator with the settings as they are now, for the caller's folder if there is one.
+    pub fn configured(&self) -> Result<Orchestrator> {
+        let own = self.orchestrator().config();
+        self.orchestrator()
+            .with_config(Config::load_with(self.dir().unwrap_or_else(|_| own.home.clone()), own.env.clone())?)
+    }
+
+    pub async fn submit(&self, mut submission: Submission) -> Result<Id> {
+        submission.traceparent = self.context.meta.get_traceparent().map(str::to_owned);
+        match &self.server.service {
+            Some(service) => service.submit(submission).await,
+            None => Daemon::submit(self.orchestrator(), submission).await.map(|(id, _)| id),
+        }
+    }
+
+    pub fn sync_window(&self) -> Duration {
+        Duration::from_secs_f64(self.orchestrator().config().server.sync_window_secs)
+    }
+
+    /// The work once it has ended, or as it stands when the call is `window` old or is cancelled.
+    pub async fn wait(&self, id: &str, window: Duration) -> Result<Work> {
+        self.server.revive(id).await?;
+        let waited = async {
+            if self.context.meta.get_progress_token().is_none() {
+                return self.orchestrator().wait(id).await.map(drop);
+            }
+            let mut events = self.orchestrator().events(id).await?;
+            let since = std::time::SystemTime::now() - self.began.elapsed();
+            let since_ms = since.duration_since(std::time::UNIX_EPOCH).unwrap_or_default().as_millis() as u64;
+            let mut steps = 0;
+            while let Some(event) = events.try_next().await? {
+                if let Some(line) = event.kind.headline().filter(|_| event.at_ms >= since_ms) {
+                    steps += 1;
+                    self.progress(steps.into(), None, format!("{}: {line}", event.name)).await;
+                }
+            }
+            Ok(())
+        };
+        self.context
+            .ct
+            .run_until_cancelled(tokio::time::timeout_at(self.began + window, waited))
+            .await
+            .and_then(Result::ok)
+            .transpose()?;
+        self.orchestrator().work(id).await
+    }
+
+    /// Tells the client, if it asked to be told.
+    pub async fn progress(&self, done: f64, total: Option<f64>, message: String) {
+        if let Some(token) = self.context.meta.get_progress_token() {
+            let mut note = ProgressNotificationParam::new(token, done);
+            (note.total, note.message) = (total, Some(message));
+            // A client that has gone needs no news.
+            let _ = self.context.peer.notify_progress(note).await;
+        }
+    }
+
+    /// Starts work, and waits out the sync window.
+    pub async fn run(&self, submission: Submission) -> Result<Reply> {
+        let work = self.wait(&self.submit(submission).await?, self.sync_window()).await?;
+        let unfinished = Some(work.id().clone()).filter(|_| !work.status().is_finished());
+        Ok(Reply { unfinished, ..self.server.verdict(&work).await? })
+    }
+}
+
+impl Server {
+    /// The outcome, with a way to wait while it is unfinished.
+    pub(super) async fn outcome(&self, work: &Work, tasks: Range<usize>) -> Result<Value> {
+        let mut value = views::outcome(work, tasks);
+        if !work.status().is_finished() {
+            value["wait_command"] = self.wait_command(work.id()).await?.into();
+        }
+        Ok(value)
+    }
+
+    /// The outcome, as an error if the work has ended without success.
+    pub(super) async fn verdict(&self, work: &Work) -> Result<Reply> {
+        let is_error = work.status().is_finished() && work.status() != Status::Completed;
+        Ok(Reply { is_error, ..Reply::of(self.outcome(work, views::FIRST_PAGE).await?) })
+    }
+
+    pub(super) async fn wait_command(&self, id: &Id) -> Result<String> {
+        let port = match &self.service {
+            Some(service) => Some(service.port),
+            None => Daemon::ensure(&self.orchestrator).await.ok().map(|daemon| daemon.port()),
+        };
+        Ok(caller::wait_command(id, port, self.is_windows.load(Relaxed), self.orchestrator.config()))
+    }
+
+    /// If the work's daemon has died, starts another.
+    pub(super) async fn revive(&self, id: &str) -> Result<()> {
+        let is_interrupted =
+            self.service.is_none() && self.orchestrator.work(id).await?.status() == Status::Interrupted;
+        if is_interrupted && self.orchestrator.is_pending(id).await? {
+            Daemon::ensure(&self.orchestrator).await?;
+        }
+        Ok(())
+    }
+}

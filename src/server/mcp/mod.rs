@@ -1,0 +1,173 @@
+//! The MCP server, the same on stdio and over HTTP. Each toolset is a file.
+
+mod anser;
+mod call;
+mod delegate;
+mod edit;
+mod schemas;
+mod stdio;
+mod tasks;
+mod tool;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+
+use rmcp::model::{
+    CallToolRequestParams, CallToolResponse, CancelTaskParams, GetTaskParams, GetTaskResult, Implementation,
+    ListToolsResult, PaginatedRequestParams, ServerCapabilities, ServerConfig, UpdateTaskParams,
+};
+use rmcp::service::{RequestContext, RoleServer};
+use rmcp::transport::streamable_http_server::session::local::LocalSessionManager;
+use rmcp::transport::{StreamableHttpServerConfig, StreamableHttpService};
+use rmcp::{ErrorData, ServerHandler};
+
+pub use self::stdio::serve_stdio;
+
+use self::call::Call;
+use self::tool::{Reply, Tool};
+use super::Role;
+use super::daemon::Service;
+use crate::model::{Failure, Result};
+use crate::orchestrator::Orchestrator;
+use crate::protocols::schema::enforce;
+
+const INSTRUCTIONS: &str = include_str!("../../../config/prompts/lead.md");
+
+/// A group of tools that a client is offered.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Toolset {
+    /// Hands off tasks and plans, and follows them.
+    Core,
+    /// Patches and structural rewrites.
+    Edit,
+    /// Anser's tools.
+    Anser,
+}
+
+const TOOLSETS: &[(&str, Toolset)] = &[("core", Toolset::Core), ("edit", Toolset::Edit), ("anser", Toolset::Anser)];
+
+impl std::str::FromStr for Toolset {
+    type Err = String;
+
+    fn from_str(given: &str) -> Result<Self, String> {
+        let unknown =
+            || format!("the toolsets are {}", TOOLSETS.iter().map(|(name, _)| *name).collect::<Vec<_>>().join(", "));
+        TOOLSETS.iter().find(|(name, _)| *name == given).map(|(_, toolset)| *toolset).ok_or_else(unknown)
+    }
+}
+
+/// One client's server.
+#[derive(Clone)]
+struct Server {
+    orchestrator: Arc<Orchestrator>,
+    /// The daemon that this runs in. Without one, work is handed to a daemon outside.
+    service: Option<Arc<Service>>,
+    /// The folder that it was started in.
+    dir: Option<PathBuf>,
+    toolsets: Vec<Toolset>,
+    /// The client has named a folder in Windows's way, so its shell is on that side of WSL.
+    is_windows: Arc<AtomicBool>,
+}
+
+pub fn http_service(service: Arc<Service>) -> StreamableHttpService<impl ServerHandler, LocalSessionManager> {
+    let new = move || {
+        Ok(Server {
+            orchestrator: service.orchestrator.clone(),
+            dir: service.dir().map(PathBuf::from),
+            toolsets: if let Role::Foreground(_, toolsets) = &service.role { toolsets.clone() } else { Vec::new() },
+            service: Some(service.clone()),
+            is_windows: Arc::default(),
+        })
+    };
+    let config = StreamableHttpServerConfig::default().with_max_request_body_bytes(super::http::MAX_BODY_BYTES);
+    StreamableHttpService::new(new, Arc::default(), config)
+}
+
+impl Server {
+    /// Over HTTP a client may choose its own, as in `/mcp?toolset=core&toolset=edit`.
+    fn tools(&self, context: &RequestContext<RoleServer>) -> Result<Vec<Tool>, ErrorData> {
+        let query = context.extensions.get::<axum::http::request::Parts>().and_then(|parts| parts.uri.query());
+        let named =
+            query.unwrap_or_default().split('&').filter_map(|pair| pair.strip_prefix("toolset=")).map(str::parse);
+        let named: Vec<_> =
+            named.collect::<Result<_, String>>().map_err(|why| ErrorData::invalid_request(why, None))?;
+        let chosen =
+            [&named[..], &self.toolsets].into_iter().find(|chosen| !chosen.is_empty()).unwrap_or(&[Toolset::Core]);
+        let tools_of = |(_, toolset): &(&str, Toolset)| match toolset {
+            Toolset::Core => delegate::tools(),
+            Toolset::Edit => edit::tools(),
+            Toolset::Anser => anser::tools(),
+        };
+        Ok(TOOLSETS.iter().filter(|(_, toolset)| chosen.contains(toolset)).flat_map(tools_of).collect())
+    }
+}
+
+impl ServerHandler for Server {
+    fn get_info(&self) -> ServerConfig {
+        let info = ServerConfig::new(ServerCapabilities::builder().enable_tools().enable_tasks().build())
+            .with_server_info(Implementation::new("brant", env!("CARGO_PKG_VERSION")));
+        if self.toolsets.is_empty() || self.toolsets.contains(&Toolset::Core) {
+            info.with_instructions(INSTRUCTIONS)
+        } else {
+            info
+        }
+    }
+
+    async fn list_tools(
+        &self,
+        _: Option<PaginatedRequestParams>,
+        context: RequestContext<RoleServer>,
+    ) -> Result<ListToolsResult, ErrorData> {
+        Ok(ListToolsResult::with_all_items(self.tools(&context)?.iter().map(Tool::listing).collect()))
+    }
+
+    async fn call_tool(
+        &self,
+        request: CallToolRequestParams,
+        context: RequestContext<RoleServer>,
+    ) -> Result<CallToolResponse, ErrorData> {
+        let unknown = || {
+            ErrorData::invalid_params(
+                format!("there is no tool `{}`", crate::protocols::text::clip(&request.name, 80)),
+                None,
+            )
+        };
+        let tool = self.tools(&context)?.into_iter().find(|tool| tool.name == request.name).ok_or_else(unknown)?;
+        let takes_tasks = context.client_capabilities().is_some_and(|client| client.supports_tasks());
+        let run = async {
+            let arguments = enforce(request.arguments.unwrap_or_default(), &tool.input)?;
+            (tool.run)(Call::new(self.clone(), arguments, context)).await
+        };
+        match run.await.unwrap_or_else(Reply::failure) {
+            Reply { unfinished: Some(id), .. } if takes_tasks => tasks::create(self, &id).await.map_err(protocol_error),
+            reply => Ok(reply.into_result().into()),
+        }
+    }
+
+    async fn get_task(
+        &self,
+        request: GetTaskParams,
+        _: RequestContext<RoleServer>,
+    ) -> Result<GetTaskResult, ErrorData> {
+        tasks::get(self, &request.task_id).await.map(GetTaskResult::new).map_err(protocol_error)
+    }
+
+    /// No task ever asks for input, and an answer that nobody asked for is to be ignored.
+    async fn update_task(&self, request: UpdateTaskParams, _: RequestContext<RoleServer>) -> Result<(), ErrorData> {
+        self.orchestrator.origin(&request.task_id).await.map(drop).map_err(protocol_error)
+    }
+
+    async fn cancel_task(&self, request: CancelTaskParams, _: RequestContext<RoleServer>) -> Result<(), ErrorData> {
+        self.orchestrator.cancel(&request.task_id).await.map_err(protocol_error)
+    }
+}
+
+fn protocol_error(failure: Failure) -> ErrorData {
+    let (message, data) = (failure.message.clone(), Some(serde_json::json!(failure)));
+    if failure.code.is_bad_input() {
+        ErrorData::invalid_params(message, data)
+    } else {
+        ErrorData::internal_error(message, data)
+    }
+}

@@ -1,0 +1,17 @@
+//! The daemon and the MCP server. They belong to the `brant` binary, and are no part of the library's API.
+//!
+//! Only starting work goes through the daemon. Everything else is in the journal, which any process can read.
+
+mod caller;
+mod client;
+mod daemon;
+mod http;
+mod mcp;
+mod registry;
+mod submission;
+mod views;
+
+pub use client::Daemon;
+pub use daemon::{Ending, Role, serve};
+pub use mcp::{Toolset, serve_stdio};
+pub use submission::Submission;

@@ -1,0 +1,69 @@
+//! A request to start work, the same whether it runs in the caller's process or in the daemon.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+use crate::model::{Code, Failure, Id, Plan, Result, Task};
+use crate::orchestrator::{Options, Orchestrator};
+
+/// The body of `POST /api/work`.
+#[derive(Clone, Default, Deserialize, Serialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Submission {
+    /// The repository, or any folder in it.
+    pub cwd: Option<PathBuf>,
+    /// The caller's variables, from which its settings are resolved. Without them, the daemon's are used.
+    pub env: Option<BTreeMap<String, String>>,
+    /// One task.
+    pub task: Option<Task>,
+    /// A plan's TOML.
+    pub plan: Option<String>,
+    /// What to call the plan in error messages.
+    pub plan_name: Option<String>,
+    /// The id of work to take up again, perhaps with an edited `plan`.
+    pub resume: Option<String>,
+    /// The revision to start from.
+    pub base: Option<String>,
+    /// Also put completed work into the working files.
+    pub apply: bool,
+    /// A W3C trace context to join.
+    pub traceparent: Option<String>,
+}
+
+impl Submission {
+    /// The folder whose settings hold. Resumed work has its own, wherever the caller is.
+    pub async fn dir(&self, orchestrator: &Orchestrator) -> Result<PathBuf> {
+        match (&self.resume, &self.cwd) {
+            (Some(id), _) => Ok(orchestrator.origin(id).await?.repository),
+            (None, Some(dir)) => Ok(dir.clone()),
+            (None, None) => {
+                Err(Failure::new(Code::InvalidInput, "`cwd` is missing").hint("Give the repository's absolute path."))
+            }
+        }
+    }
+
+    /// The plan, parsed.
+    pub fn plan(&self) -> Result<Option<Plan>> {
+        let name = self.plan_name.as_deref().unwrap_or("the plan");
+        self.plan.as_ref().map(|text| Plan::from_toml(name, text.as_bytes())).transpose()
+    }
+
+    /// Where the work is done, and what becomes of it.
+    pub fn options(&self) -> Options {
+        let (base, traceparent) = (self.base.clone(), self.traceparent.clone());
+        Options { dir: self.cwd.clone().unwrap_or_default(), base, apply: self.apply, traceparent }
+    }
+
+    /// Starts the work in an orchestrator that has the caller's settings.
+    pub async fn start(self, orchestrator: &Orchestrator) -> Result<Id> {
+        let options = self.options();
+        match (self.plan()?, self.task, self.resume) {
+            (None, Some(task), None) => orchestrator.dispatch(task, options).await,
+            (Some(plan), None, None) => orchestrator.dispatch_plan(plan, options).await,
+            (edited, None, Some(id)) => orchestrator.resume(&id, edited).await,
+            _ => Err(Failure::new(Code::InvalidInput, "give exactly one of `task`, `plan` and `resume`")),
+        }
+    }
+}
