@@ -30,6 +30,7 @@ compile_error!("brant confines commands with Linux's kernel. On Windows, build i
 
 mod actors;
 mod ast;
+mod bridge;
 mod config;
 mod engine;
 mod extensions;
@@ -50,9 +51,11 @@ mod worktree;
 
 pub use actors::CustomTool;
 pub use ast::{AstMatch, Query};
+pub use bridge::{DeclaredTools, ToolCode, ToolEnvelope, ToolError, ToolProgress};
 pub use config::{
     BudgetConfig, Config, EngineConfig, Environment, Extension, ExtensionsConfig, LandingConfig, ProjectConfig,
-    Replica, RetentionConfig, SandboxConfig, SandboxMode, Secret, ServerConfig, SessionConfig,
+    Replica, RetentionConfig, SandboxConfig, SandboxMode, Secret, ServerConfig, SessionConfig, ToolHost, ToolsConfig,
+    Transport,
 };
 pub use engine::{EngineState, EngineStatus};
 pub use files::{Change, EditOptions, EditReport, FileChange, Files};

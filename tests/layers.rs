@@ -11,7 +11,7 @@ const ROWS: &[&[&str]] = &[
     &["ast", "engine", "sandbox", "store"],
     &["files"],
     &["git", "extensions"],
-    &["worktree"],
+    &["worktree", "bridge"],
     &["actors"],
     &["orchestrator"],
     &["server"],

@@ -3,6 +3,7 @@
 mod bad_input;
 mod containment;
 mod daemon;
+mod declared;
 mod demo;
 mod edit_properties;
 mod edits;

@@ -31,7 +31,7 @@ fn assert_plain(schema: &Value) {
 #[test]
 fn every_tool_is_described_bounded_and_annotated() {
     let project = Project::new(&[]);
-    for tool in project.mcp("core,edit,anser").tools() {
+    for tool in project.mcp("core,edit,anser,wlb").tools() {
         assert!((80..2000).contains(&text(&tool["description"]).len()), "{tool}");
         assert!(
             ["readOnlyHint", "destructiveHint", "idempotentHint", "openWorldHint"]
@@ -43,8 +43,9 @@ fn every_tool_is_described_bounded_and_annotated() {
             assert_plain(schema);
         }
         for parameter in tool["inputSchema"]["properties"].as_object().unwrap().values() {
-            let is_bounded =
-                ["enum", "pattern", "maxLength", "maximum", "maxItems"].iter().any(|word| !parameter[word].is_null());
+            let is_bounded = ["enum", "pattern", "maxLength", "maximum", "maxItems", "maxProperties"]
+                .iter()
+                .any(|word| !parameter[word].is_null());
             assert!(
                 parameter["description"].is_string() && (is_bounded || parameter["type"] == "boolean"),
                 "{parameter}"

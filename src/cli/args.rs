@@ -125,6 +125,9 @@ pub enum Command {
     /// Search or rewrite code by its syntax
     #[command(subcommand)]
     Ast(Ast),
+    /// List, show or run the commands that you have declared
+    #[command(subcommand)]
+    Tool(Tool),
     /// Look at, start or stop the model server
     #[command(subcommand)]
     Engine(Engine),
@@ -133,7 +136,7 @@ pub enum Command {
         after_help = "Examples:\n  claude mcp add brant -- brant mcp\n  codex mcp add brant -- brant mcp --toolset core --toolset edit"
     )]
     Mcp {
-        /// Offer these tools: core (the default), edit or anser; may be repeated
+        /// Offer these tools: core (the default), edit, tools, anser or wlb; may be repeated
         #[arg(long, value_name = "NAME", value_delimiter = ',')]
         toolset: Vec<Toolset>,
     },
@@ -149,6 +152,30 @@ pub enum Command {
     Stop,
     /// Print the settings in force
     Config,
+}
+
+#[derive(Subcommand)]
+pub enum Tool {
+    /// List the declared tools, and warn of faults in their file
+    List,
+    /// Print one tool's declaration
+    Show {
+        /// The tool's name
+        name: String,
+    },
+    /// Run a tool on its host, outside the sandbox
+    #[command(after_help = "Example:\n  brant tool run flash --arg port=COM3 --arg 'image=C:\\My Builds\\a.bin'")]
+    Run {
+        /// The tool's name
+        name: String,
+        /// One of its arguments; may be repeated
+        #[arg(long, value_name = "K=V", value_parser = key_and_value)]
+        arg: Vec<(String, String)>,
+    },
+}
+
+fn key_and_value(text: &str) -> Result<(String, String), &'static str> {
+    text.split_once('=').map(|(key, value)| (key.to_owned(), value.to_owned())).ok_or("write it as NAME=VALUE")
 }
 
 #[derive(Subcommand)]
@@ -237,6 +264,9 @@ pub struct Run {
     /// Give the worker an outside MCP server's tools, such as search or context7; may be repeated
     #[arg(long, value_name = "NAME")]
     pub extension: Vec<String>,
+    /// Give the worker a declared tool, of those in tools.workers; may be repeated
+    #[arg(long, value_name = "NAME")]
+    pub tool: Vec<String>,
     #[command(flatten)]
     pub landing: Landing,
 }

@@ -10,6 +10,7 @@ mod output;
 mod progress;
 mod report;
 mod serve;
+mod tool;
 mod work;
 
 use std::io::Read;
@@ -97,6 +98,7 @@ fn run(context: &Context, command: Command) -> Result<Exit> {
             Command::Gc { older_than, unlanded } => control::gc(context, older_than, unlanded).await,
             Command::Mcp { toolset } => serve::mcp(context, toolset).await,
             Command::Serve { toolset, on_demand } => serve::serve(context, toolset, on_demand).await,
+            Command::Tool(action) => tool::run(context, action).await,
             Command::Stop => serve::stop(context).await,
             Command::Config => inspect::config(context),
         }

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 
 pub(crate) use environment::StoredEnvironment;
 pub use environment::{Environment, Secret};
-pub use outside::{Extension, ExtensionsConfig, ServerConfig};
+pub use outside::{Extension, ExtensionsConfig, ServerConfig, ToolHost, ToolsConfig, Transport};
 
 /// Every setting, resolved. docs/configuration.md describes each.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -37,6 +37,8 @@ pub struct Config {
     pub server: ServerConfig,
     /// Outside MCP servers that workers may use.
     pub extensions: ExtensionsConfig,
+    /// Commands that the user has declared.
+    pub tools: ToolsConfig,
     /// Where the journal, logs and worktrees live.
     #[serde(skip)]
     pub home: PathBuf,

@@ -55,3 +55,57 @@ pub struct Extension {
     /// Turns a preset off.
     pub disabled: bool,
 }
+
+/// The `[tools]` section.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct ToolsConfig {
+    /// The file of declared tools.
+    pub file: Option<PathBuf>,
+    /// The tools that a task may give its worker.
+    pub workers: Vec<String>,
+    /// The presets that are on.
+    pub presets: Vec<String>,
+    /// The host of tools that name none.
+    pub host: Option<String>,
+    /// How to read output that is neither UTF-8 nor UTF-16.
+    pub code_page: u16,
+    /// The hosts, by name.
+    pub hosts: BTreeMap<String, ToolHost>,
+}
+
+/// A machine on which declared tools run.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct ToolHost {
+    /// How it is reached.
+    pub transport: Transport,
+    /// Its name for ssh. The default is its name here.
+    pub address: Option<String>,
+    /// Its SSH port.
+    pub port: Option<u16>,
+    /// The account on it.
+    pub user: Option<String>,
+    /// The private key's file.
+    pub key: Option<PathBuf>,
+    /// The file that has its host key.
+    pub known_hosts: Option<PathBuf>,
+    /// In place of `tools.code_page`.
+    pub code_page: Option<u16>,
+}
+
+/// How a [`ToolHost`] is reached.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Transport {
+    /// Through the system's OpenSSH client.
+    #[default]
+    Ssh,
+    /// It is this machine.
+    Local,
+    /// It is the Windows side of this WSL.
+    Wsl,
+}

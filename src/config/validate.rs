@@ -6,7 +6,7 @@ use crate::model::{Code, Failure, Globs, Result};
 impl Config {
     /// Refuses values that have the right type and still can't work.
     pub(crate) fn validate(&self) -> Result<()> {
-        let Self { engine, session, sandbox, project, budget, server, extensions, .. } = self;
+        let Self { engine, session, sandbox, project, budget, server, extensions, tools, .. } = self;
         let invalid = |message: String| Failure::new(Code::InvalidConfig, message);
         let counts = [
             ("engine.max_concurrent", Some(engine.max_concurrent as u64)),
@@ -51,6 +51,7 @@ impl Config {
             .iter()
             .chain(&sandbox.write)
             .chain(&server.roots)
+            .chain(&tools.file)
             .find(|path| !path.is_absolute() && !path.starts_with("~"))
         {
             return Err(invalid(format!("the path `{}` is relative", path.display())).hint("Start it with / or ~/."));

@@ -21,6 +21,13 @@ pub struct Base {
 }
 
 impl Repo {
+    /// Whether pushing `commit` would publish a snapshot of uncommitted files.
+    pub async fn has_snapshot(&self, commit: &Oid) -> Result<bool> {
+        let label = format!("--grep={}", LABEL.lines().next().unwrap_or_default());
+        let found = self.git().args(["rev-list", "--max-count=1", "--fixed-strings", &label, commit]).text().await?;
+        Ok(!found.trim().is_empty())
+    }
+
     /// `revision`, or without one HEAD plus the uncommitted and untracked files.
     pub async fn base(&self, revision: Option<&str>) -> Result<Base> {
         if let Some(revision) = revision {

@@ -72,6 +72,9 @@ pub struct Task {
     /// Outside MCP servers whose tools the worker gets, each by its configured name or its command line.
     #[serde(default)]
     pub extensions: Vec<String>,
+    /// Declared tools that the worker gets, of those in `tools.workers`.
+    #[serde(default)]
+    pub tools: Vec<String>,
     /// The file and line that declared it, for error messages.
     #[serde(skip)]
     pub(crate) origin: Option<String>,
@@ -108,6 +111,7 @@ impl Task {
             effort: None,
             budget: Budget::default(),
             extensions: Vec::new(),
+            tools: Vec::new(),
             origin: None,
         }
     }

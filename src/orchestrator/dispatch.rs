@@ -1,5 +1,6 @@
 //! Takes work in: refuses what can be known to fail, records the rest, and sets it going.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use tracing::{Instrument, Span};
@@ -118,6 +119,8 @@ impl Orchestrator {
         for asked in tasks.iter().flat_map(|task| &task.extensions) {
             crate::extensions::find(asked, &self.config().extensions)?;
         }
+        let declared: BTreeSet<_> = tasks.iter().flat_map(|task| task.tools.clone()).collect();
+        self.declared_tools(&self.config().home).for_worker(&Vec::from_iter(declared))?;
         if tasks.iter().any(Task::needs_model) {
             self.shared.root.engine(&self.services).await.map(Some)
         } else {

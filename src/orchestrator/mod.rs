@@ -21,6 +21,7 @@ pub use cleanup::{Cleanup, Cleared};
 pub use preview::{PlannedTask, Preview};
 
 use crate::actors::{self, CustomTool, Root, Services, Toolbox};
+use crate::bridge::DeclaredTools;
 use crate::config::Config;
 use crate::git::{self, Repo};
 use crate::model::{Code, Failure, Listing, Oid, OrFail, Origin, PlanOutcome, Result, Status, Work};
@@ -126,6 +127,12 @@ impl Orchestrator {
             services: Arc::new(self.services.with_config(config)),
             host: OnceCell::new(),
         })
+    }
+
+    /// The user's declared tools, for a caller in `dir`.
+    pub fn declared_tools(&self, dir: impl Into<PathBuf>) -> DeclaredTools {
+        let dir = dir.into();
+        DeclaredTools::new(self.config().clone(), self.store().clone(), std::path::absolute(&dir).unwrap_or(dir))
     }
 
     /// Where and when a task or plan was done.

@@ -2,6 +2,7 @@
 
 pub mod arguments;
 pub mod chat;
+pub mod declared;
 mod headline;
 pub mod metrics;
 pub mod patch;

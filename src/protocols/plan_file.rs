@@ -52,6 +52,7 @@ struct TaskTable {
     effort: Option<String>,
     budget: Budget,
     extensions: Vec<String>,
+    tools: Vec<String>,
 }
 
 #[derive(Deserialize)]
@@ -89,6 +90,7 @@ impl TaskTable {
             effort: self.effort,
             budget: self.budget,
             extensions: self.extensions,
+            tools: self.tools,
             origin: Some(origin.to_owned()),
         })
     }

@@ -4,10 +4,11 @@ use std::fs::File;
 use std::io;
 use std::path::Path;
 use std::process::Stdio;
+use std::time::Duration;
 
 use tokio::process::{ChildStderr, ChildStdin, ChildStdout, Command};
 
-use super::keeper::{Keeper, Restrictions};
+use super::keeper::{Keeper, Restrictions, children};
 use crate::config::Environment;
 
 /// Linux's limit.
@@ -47,6 +48,23 @@ impl Outside {
             (Some(stdin), Some(stdout), Some(stderr)) => Ok((Self { keeper }, stdin, stdout, stderr)),
             _ => Err(io::Error::other("its pipes are missing")),
         }
+    }
+
+    /// Lets its processes live on, such as a build server that it started.
+    pub async fn release(mut self) {
+        let _ = self.keeper.process.kill().await;
+    }
+
+    /// Like [`Self::stop`], once it has ended by itself or `grace` is over.
+    pub async fn stop_within(self, grace: Duration) {
+        let ended = async {
+            // One child is the keeper's own.
+            while children(self.keeper.id()).len() > 1 {
+                tokio::time::sleep(Duration::from_millis(20)).await;
+            }
+        };
+        let _ = tokio::time::timeout(grace, ended).await;
+        self.stop().await;
     }
 
     /// Like dropping it, and returns when all of its processes are gone.

@@ -6,6 +6,7 @@ mod locks;
 mod records;
 mod schema;
 mod survey;
+mod tool_runs;
 mod upkeep;
 
 use std::path::{Path, PathBuf};

@@ -46,6 +46,10 @@ const MIGRATIONS: &[&str] = &["
     );
     CREATE INDEX commands_of_work ON commands (work_id);
     CREATE INDEX commands_of_job ON commands (job_id);
+    CREATE TABLE tool_runs (
+        seq INTEGER PRIMARY KEY,
+        body TEXT NOT NULL
+    );
     CREATE TABLE sessions (
         repo TEXT NOT NULL,
         name TEXT NOT NULL,

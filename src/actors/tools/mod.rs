@@ -6,6 +6,7 @@ mod ast_search;
 mod bash;
 mod commit;
 mod custom;
+mod declared;
 mod edit_file;
 mod give_up;
 mod list_dir;
@@ -128,6 +129,8 @@ struct Entry {
 enum Handler {
     BuiltIn(&'static Tool),
     Custom(CustomTool),
+    /// By its name in the tools file.
+    Declared(String),
 }
 
 impl Toolbox {
@@ -141,9 +144,24 @@ impl Toolbox {
         Self::of(BUILT_IN.iter().map(built_in).collect(), custom)
     }
 
-    /// These tools, and after them `more`.
-    pub fn with(&self, more: Vec<CustomTool>) -> Result<Self> {
-        Self::of(self.entries.clone(), more)
+    /// These tools, and after them the others.
+    pub fn with(&self, declared: &[crate::protocols::declared::Tool], more: Vec<CustomTool>) -> Result<Self> {
+        let mut entries = self.entries.clone();
+        for tool in
+            declared.iter().map(|tool| (&tool.name, tool)).collect::<std::collections::BTreeMap<_, _>>().into_values()
+        {
+            let mut name = tool.name.replace('.', "_");
+            while entries.iter().any(|entry| entry.name == name) {
+                name.push('_');
+            }
+            entries.push(Entry {
+                name,
+                description: tool.description(),
+                schema: tool.schema(),
+                run: Handler::Declared(tool.name.clone()),
+            });
+        }
+        Self::of(entries, more)
     }
 
     fn of(mut entries: Vec<Entry>, custom: Vec<CustomTool>) -> Result<Self> {
@@ -183,6 +201,7 @@ impl Toolbox {
         let arguments = Value::Object(arguments::conform(arguments::parse_object(&call.arguments)?, &entry.schema)?);
         match &entry.run {
             Handler::BuiltIn(tool) => (tool.run)(Call { workspace, arguments, allowance }).await,
+            Handler::Declared(name) => Box::pin(declared::run(name, Call { workspace, arguments, allowance })).await,
             Handler::Custom(tool) => tool.run(arguments, &workspace.runner.cancel, allowance.time).await,
         }
     }

@@ -19,6 +19,8 @@ use crate::protocols::metrics::Metrics;
 const HORIZON_TURNS: u64 = 5;
 /// One that was paused comes back sooner, while the cache still holds some of it.
 const RETURN_HORIZON_TURNS: u64 = 3;
+/// Once it is known when conversations end, the room that they will free is counted, and it can look further.
+const INFORMED_HORIZON_TURNS: u64 = 6;
 /// How many finished conversations predict the length of the next.
 const LENGTHS_KEPT: usize = 9;
 
@@ -262,7 +264,7 @@ impl Admission {
         let room = &mut self.rooms[engine];
         room.is_in_demand = false;
         // What a resident will have added by the time it can next be paused.
-        let margin = self.growth.unwrap_or(0) * 3 / 2;
+        let margin = self.growth.unwrap_or(0) / 2;
         let mut used = None;
         for seat in self.seats.values_mut().filter(|seat| self.is_cache_aware && seat.lives_in(engine)) {
             let with_it = used.unwrap_or(seat.head_tokens) + seat.own_tokens() + margin;
@@ -293,7 +295,11 @@ impl Admission {
         let size_after = |turns: u64| {
             seats.iter().filter(|(_, left)| turns <= *left).map(|(tokens, _)| tokens + turns * growth).sum::<u64>()
         };
-        let horizon = if newcomer.turns == 0 { HORIZON_TURNS } else { RETURN_HORIZON_TURNS };
+        let horizon = match (self.lengths.is_empty(), newcomer.turns) {
+            (true, 0) => HORIZON_TURNS,
+            (true, _) => RETURN_HORIZON_TURNS,
+            (false, _) => INFORMED_HORIZON_TURNS,
+        };
         room.allows(seats.len()) && (0..=horizon).all(|turns| newcomer.head_tokens + size_after(turns) <= room.budget())
     }
 

@@ -26,6 +26,8 @@ pub struct Room {
     window: u64,
     /// What other clients held at the last two looks. One look can catch a request of brant's own ending.
     foreign: [u64; 2],
+    /// The sizes that its share in use has lately implied. A prompt that is half read makes one too large.
+    implied: [u64; 4],
     good_replies: usize,
     hits_since_miss: u64,
     /// Replies to go before a miss counts again, since a burst of misses has one cause.
@@ -62,6 +64,10 @@ impl Room {
     pub fn observe(&mut self, metrics: &Metrics, own: Load) {
         if let Some(size) = metrics.cache_tokens.filter(|size| self.reported != Some(*size)) {
             (self.reported, self.capacity) = (Some(size), size.min(LARGEST_CACHE));
+        }
+        if metrics.running == own.residents as u64 && metrics.cache_in_use > 0.1 {
+            self.implied.rotate_right(1);
+            self.implied[0] = (own.tokens as f64 / metrics.cache_in_use) as u64;
         }
         let in_use = (metrics.cache_in_use * self.capacity as f64) as u64;
         self.foreign = [
@@ -106,10 +112,11 @@ impl Room {
     /// Quickly while nothing is known, and else as a slow probe of whether the size is too small.
     fn grow(&mut self) {
         let is_unknown = self.reported.is_none() && !self.has_missed;
-        let is_as_reported = self.reported.is_some_and(|reported| self.capacity >= reported);
-        let proof = if is_as_reported { 2 * HITS_BEFORE_PROBING } else { HITS_BEFORE_PROBING };
-        if self.is_in_demand && (is_unknown || self.hits_since_miss > proof) {
-            self.capacity = (self.capacity + self.capacity / if is_unknown { 20 } else { 200 }).min(LARGEST_CACHE);
+        // Probing past the true size costs whole conversations, so it goes past the reported one only on evidence.
+        let implied = self.implied.into_iter().min().unwrap_or(0) / 100 * 95;
+        let ceiling = self.reported.map_or(LARGEST_CACHE, |reported| reported.max(implied).min(LARGEST_CACHE));
+        if self.is_in_demand && (is_unknown || self.hits_since_miss > HITS_BEFORE_PROBING) {
+            self.capacity = (self.capacity + self.capacity / if is_unknown { 20 } else { 200 }).min(ceiling);
         }
     }
 

@@ -92,9 +92,9 @@ pub fn validate(task: &Task) -> Result<()> {
         ),
         (task.session.is_some() && !task.needs_model(), "only a `prompt` task can have a session", "Remove `session`."),
         (
-            !task.extensions.is_empty() && !task.needs_model(),
-            "only a `prompt` task can use extensions",
-            "Remove `extensions`.",
+            !(task.extensions.is_empty() && task.tools.is_empty()) && !task.needs_model(),
+            "only a `prompt` task can use tools or extensions",
+            "Remove `tools` and `extensions`.",
         ),
         (
             task.read_only && matches!(task.action, Action::Rewrite(_)),

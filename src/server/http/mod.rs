@@ -3,6 +3,7 @@
 mod anser;
 mod api;
 mod metrics;
+mod tools;
 
 use std::sync::Arc;
 
@@ -32,6 +33,7 @@ pub fn router(service: Arc<Service>) -> Router {
     let guarded = Router::new()
         .merge(api::routes())
         .merge(anser::routes())
+        .merge(tools::routes())
         .route("/metrics", get(metrics::render))
         .route_service("/mcp", mcp::http_service(service.clone()))
         .fallback(async || {

@@ -15,21 +15,27 @@ use tokio::time::Instant;
 use super::Server;
 use super::tool::Reply;
 use crate::config::Config;
-use crate::model::{Code, Id, OrFail, Result, Status, Work};
+use crate::model::{Code, Failure, Id, OrFail, Result, Status, Work};
 use crate::orchestrator::Orchestrator;
 use crate::protocols::windows_path::is_windows_path;
 use crate::server::{Daemon, Submission, caller, views};
 
 pub struct Call {
     pub(super) server: Server,
+    pub name: String,
     pub arguments: Value,
     context: RequestContext<RoleServer>,
     began: Instant,
 }
 
 impl Call {
-    pub(super) fn new(server: Server, arguments: Map<String, Value>, context: RequestContext<RoleServer>) -> Self {
-        Self { server, arguments: arguments.into(), context, began: Instant::now() }
+    pub(super) fn new(
+        server: Server,
+        name: String,
+        arguments: Map<String, Value>,
+        context: RequestContext<RoleServer>,
+    ) -> Self {
+        Self { server, name, arguments: arguments.into(), context, began: Instant::now() }
     }
 
     pub fn get<T: DeserializeOwned + Default>(&self, name: &str) -> Result<T> {
@@ -105,6 +111,10 @@ impl Call {
             .and_then(Result::ok)
             .transpose()?;
         self.orchestrator().work(id).await
+    }
+
+    pub async fn unless_cancelled<T>(&self, work: impl Future<Output = T>) -> Result<T> {
+        self.context.ct.run_until_cancelled(work).await.ok_or_else(Failure::cancelled)
     }
 
     /// Tells the client, if it asked to be told.

@@ -39,6 +39,7 @@ pub fn tools() -> Vec<Tool> {
                 ("reasoning_effort?", effort()),
                 ("timeout_ms?", integer("The most time at work. Default: 4 hours.", 1000, 604_800_000)),
                 ("extensions?", texts("MCP servers for the worker, by name: search (the web), context7 (library docs), or the user's own.", 8)),
+("tools?", texts("Declared tools for the worker, of those that the user opens to workers.", 32)),
             ]),
             output: outcome(json!({})),
             run: |call| Box::pin(dispatch_task(call)),
@@ -158,6 +159,7 @@ async fn dispatch_task(call: Call) -> Result<Reply> {
         check: call.get("check")?,
         scope: call.get("scope")?,
         read_only: call.get("read_only")?,
+        tools: call.get("tools")?,
         ..task_of(&call)?
     };
     call.run(Submission {

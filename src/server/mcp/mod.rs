@@ -2,6 +2,7 @@
 
 mod anser;
 mod call;
+mod declared;
 mod delegate;
 mod edit;
 mod schemas;
@@ -9,6 +10,7 @@ mod stdio;
 mod tasks;
 mod tool;
 
+use std::collections::HashSet;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
@@ -43,9 +45,19 @@ pub enum Toolset {
     Edit,
     /// Anser's tools.
     Anser,
+    /// windows-llm-bridge's tools.
+    Wlb,
+    /// One tool for each declared tool.
+    Tools,
 }
 
-const TOOLSETS: &[(&str, Toolset)] = &[("core", Toolset::Core), ("edit", Toolset::Edit), ("anser", Toolset::Anser)];
+const TOOLSETS: &[(&str, Toolset)] = &[
+    ("core", Toolset::Core),
+    ("edit", Toolset::Edit),
+    ("anser", Toolset::Anser),
+    ("wlb", Toolset::Wlb),
+    ("tools", Toolset::Tools),
+];
 
 impl std::str::FromStr for Toolset {
     type Err = String;
@@ -86,7 +98,7 @@ pub fn http_service(service: Arc<Service>) -> StreamableHttpService<impl ServerH
 
 impl Server {
     /// Over HTTP a client may choose its own, as in `/mcp?toolset=core&toolset=edit`.
-    fn tools(&self, context: &RequestContext<RoleServer>) -> Result<Vec<Tool>, ErrorData> {
+    fn tools(&self, context: &RequestContext<RoleServer>) -> Result<Vec<(Toolset, Tool)>, ErrorData> {
         let query = context.extensions.get::<axum::http::request::Parts>().and_then(|parts| parts.uri.query());
         let named =
             query.unwrap_or_default().split('&').filter_map(|pair| pair.strip_prefix("toolset=")).map(str::parse);
@@ -94,12 +106,20 @@ impl Server {
             named.collect::<Result<_, String>>().map_err(|why| ErrorData::invalid_request(why, None))?;
         let chosen =
             [&named[..], &self.toolsets].into_iter().find(|chosen| !chosen.is_empty()).unwrap_or(&[Toolset::Core]);
-        let tools_of = |(_, toolset): &(&str, Toolset)| match toolset {
-            Toolset::Core => delegate::tools(),
-            Toolset::Edit => edit::tools(),
-            Toolset::Anser => anser::tools(),
+        let tools_of = |&(_, toolset): &(&str, Toolset)| {
+            let tools = match toolset {
+                Toolset::Core => delegate::tools(),
+                Toolset::Edit => edit::tools(),
+                Toolset::Anser => anser::tools(),
+                Toolset::Wlb => declared::wlb_tools(),
+                Toolset::Tools => declared::each_tool(self),
+            };
+            tools.into_iter().map(move |tool| (toolset, tool))
         };
-        Ok(TOOLSETS.iter().filter(|(_, toolset)| chosen.contains(toolset)).flat_map(tools_of).collect())
+        // A declared tool never takes the place of one of brant's own.
+        let (all, mut names) =
+            (TOOLSETS.iter().filter(|(_, toolset)| chosen.contains(toolset)).flat_map(tools_of), HashSet::new());
+        Ok(all.filter(|(_, tool)| names.insert(tool.name.clone())).collect())
     }
 }
 
@@ -119,7 +139,7 @@ impl ServerHandler for Server {
         _: Option<PaginatedRequestParams>,
         context: RequestContext<RoleServer>,
     ) -> Result<ListToolsResult, ErrorData> {
-        Ok(ListToolsResult::with_all_items(self.tools(&context)?.iter().map(Tool::listing).collect()))
+        Ok(ListToolsResult::with_all_items(self.tools(&context)?.iter().map(|(_, tool)| tool.listing()).collect()))
     }
 
     async fn call_tool(
@@ -133,13 +153,15 @@ impl ServerHandler for Server {
                 None,
             )
         };
-        let tool = self.tools(&context)?.into_iter().find(|tool| tool.name == request.name).ok_or_else(unknown)?;
+        let (toolset, tool) =
+            self.tools(&context)?.into_iter().find(|(_, tool)| tool.name == request.name).ok_or_else(unknown)?;
         let takes_tasks = context.client_capabilities().is_some_and(|client| client.supports_tasks());
         let run = async {
             let arguments = enforce(request.arguments.unwrap_or_default(), &tool.input)?;
-            (tool.run)(Call::new(self.clone(), arguments, context)).await
+            (tool.run)(Call::new(self.clone(), tool.name, arguments, context)).await
         };
-        match run.await.unwrap_or_else(Reply::failure) {
+        let refusal = if matches!(toolset, Toolset::Wlb | Toolset::Tools) { declared::refusal } else { Reply::failure };
+        match run.await.unwrap_or_else(refusal) {
             Reply { unfinished: Some(id), .. } if takes_tasks => tasks::create(self, &id).await.map_err(protocol_error),
             reply => Ok(reply.into_result().into()),
         }
