@@ -60,8 +60,9 @@ pub use config::{
 pub use engine::{EngineState, EngineStatus};
 pub use files::{Change, EditOptions, EditReport, FileChange, Files};
 pub use model::{
-    Action, Budget, CheckResult, Code, Event, EventKind, Failure, Id, Listing, Oid, Origin, Outcome, Plan, PlanOutcome,
-    Result, Rewrite, SandboxLevel, Status, Task, ToolCall, Usage, Work,
+    Action, Budget, Candidate, CheckResult, Code, Event, EventKind, Evolution, Evolve, Failure, Id, Listing, Oid,
+    Origin, Outcome, Plan, PlanOutcome, Result, Rewrite, SandboxLevel, Status, Stop, Task, ToolCall, Usage, Verdict,
+    Work,
 };
 pub use orchestrator::{Builder, Cleanup, Cleared, Options, Orchestrator, PlannedTask, Preview};
 pub use protocols::text::{decode_document, printable};

@@ -9,6 +9,7 @@ mod edit_properties;
 mod edits;
 mod engine_faults;
 mod engine_limits;
+mod evolve;
 mod extensions;
 mod landing;
 mod layers;

@@ -31,7 +31,7 @@ fn assert_plain(schema: &Value) {
 #[test]
 fn every_tool_is_described_bounded_and_annotated() {
     let project = Project::new(&[]);
-    for tool in project.mcp("core,edit,anser,wlb").tools() {
+    for tool in project.mcp("core,edit,anser,wlb,evolve").tools() {
         assert!((80..2000).contains(&text(&tool["description"]).len()), "{tool}");
         assert!(
             ["readOnlyHint", "destructiveHint", "idempotentHint", "openWorldHint"]

@@ -91,6 +91,15 @@ impl Runner {
         spans::within(spans::setup(), setup).await
     }
 
+    pub async fn clean_checkout(&self, commit: &Oid, layer: Option<Arc<Layer>>) -> Result<Worktree> {
+        let (host, commit) = (self.job.host.clone(), commit.clone());
+        let checkout = self.job.git.run("checkout", async move |repo| {
+            let mut worktree = Worktree::lease(&repo).await?;
+            worktree.check_out(&commit, layer, &host).await.map(|()| worktree)
+        });
+        checkout.await
+    }
+
     async fn run_clean(
         &self,
         text: &str,
@@ -98,12 +107,7 @@ impl Runner {
         layer: Option<Arc<Layer>>,
         purpose: Purpose,
     ) -> Result<(Worktree, Output)> {
-        let (host, commit) = (self.job.host.clone(), commit.clone());
-        let checkout = self.job.git.run("checkout", async move |repo| {
-            let mut worktree = Worktree::lease(&repo).await?;
-            worktree.check_out(&commit, layer, &host).await.map(|()| worktree)
-        });
-        let worktree = checkout.await?;
+        let worktree = self.clean_checkout(commit, layer).await?;
         let (mut spec, config) = (worktree.spec(&self.job.host), self.job.config());
         let name = match purpose {
             Purpose::Check => {

@@ -1,6 +1,7 @@
 //! What the actors of one orchestrator share, and what those of one job do.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use dashmap::DashMap;
 use tokio::sync::{Mutex, OnceCell, OwnedSemaphorePermit, Semaphore};
@@ -15,7 +16,7 @@ use crate::engine::Model;
 use crate::extensions::Extensions;
 use crate::model::{Code, Failure, Id, OrFail, Result};
 use crate::sandbox::Host;
-use crate::store::{Request, Store};
+use crate::store::{Lock, Request, Store};
 use crate::telemetry::spans;
 use crate::worktree::Layer;
 
@@ -105,9 +106,19 @@ impl JobContext {
     }
 
     /// Waits for room to run a command.
-    pub(super) async fn command_turn(&self, cancel: &CancellationToken) -> Result<OwnedSemaphorePermit> {
-        let permit = take_turn(&self.rooms.commands, "commands", cancel).await?;
-        self.host.require_free_disk().map(|()| permit)
+    pub(super) async fn command_turn(&self, cancel: &CancellationToken) -> Result<(OwnedSemaphorePermit, Lock)> {
+        let (permit, mut paused) = (take_turn(&self.rooms.commands, "commands", cancel).await?, None);
+        self.host.require_free_disk()?;
+        loop {
+            if let Some(lock) = self.store().try_command()? {
+                return Ok((permit, lock));
+            }
+            paused.get_or_insert_with(|| spans::wait("measurement"));
+            cancel
+                .run_until_cancelled(tokio::time::sleep(Duration::from_millis(100)))
+                .await
+                .ok_or_else(Failure::cancelled)?;
+        }
     }
 }
 

@@ -13,6 +13,7 @@ mod apply;
 mod ast;
 mod check;
 mod engine;
+mod evolve;
 mod git;
 mod job;
 mod plan;

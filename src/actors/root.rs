@@ -15,10 +15,10 @@ use super::engine::{Engine, Setup};
 use super::git::{Git, GitActorAddress};
 use super::session::{Assign, SessionActor};
 use super::worker::{self, Assignment};
-use super::{JobContext, Services, plan};
+use super::{JobContext, Services, evolve, plan};
 use crate::engine::{Client, Model, model_of};
 use crate::git::Repo;
-use crate::model::{Code, Failure, OrFail, Result};
+use crate::model::{Code, Evolve, Failure, OrFail, Result};
 use crate::telemetry::spans;
 
 #[derive(Clone)]
@@ -65,6 +65,16 @@ impl Root {
         span: Span,
     ) -> impl Future<Output = Result<()>> + use<> {
         plan::run(self.clone(), job, cancel, span)
+    }
+
+    /// Like [`Self::run_plan`], for an optimisation.
+    pub fn run_evolution(
+        &self,
+        job: Arc<JobContext>,
+        request: Evolve,
+        cancel: CancellationToken,
+    ) -> impl Future<Output = Result<()>> + use<> {
+        evolve::run(self.clone(), job, request, cancel)
     }
 
     /// Like [`Self::run_plan`], for a lone task.

@@ -56,6 +56,11 @@ pub enum Command {
         /// What the plan should achieve
         goal: String,
     },
+    /// Improve a measured figure, and keep only gains beyond the noise
+    #[command(
+        after_help = "Example:\n  brant evolve \"Make parsing faster\" --test-command ./bench --metric ops_per_sec --check \"cargo test\""
+    )]
+    Evolve(Evolve),
     /// List this repository's tasks and plans
     List {
         /// List those of every repository
@@ -136,7 +141,7 @@ pub enum Command {
         after_help = "Examples:\n  claude mcp add brant -- brant mcp\n  codex mcp add brant -- brant mcp --toolset core --toolset edit"
     )]
     Mcp {
-        /// Offer these tools: core (the default), edit, tools, anser or wlb; may be repeated
+        /// Offer these tools: core (the default), edit, tools, evolve, anser or wlb; may be repeated
         #[arg(long, value_name = "NAME", value_delimiter = ',')]
         toolset: Vec<Toolset>,
     },
@@ -267,6 +272,56 @@ pub struct Run {
     /// Give the worker a declared tool, of those in tools.workers; may be repeated
     #[arg(long, value_name = "NAME")]
     pub tool: Vec<String>,
+    #[command(flatten)]
+    pub landing: Landing,
+}
+
+#[derive(Args)]
+pub struct Evolve {
+    /// What to improve, and where
+    pub goal: String,
+    /// The command that prints the metric; the files that it names are protected
+    #[arg(long, value_name = "CMD")]
+    pub test_command: String,
+    /// The metric's name in that output
+    #[arg(long, value_name = "NAME")]
+    pub metric: String,
+    /// Find the metric as group 1 of this regex's last match
+    #[arg(long, value_name = "REGEX")]
+    pub metric_regex: Option<String>,
+    /// For a time or a size
+    #[arg(long)]
+    pub lower_is_better: bool,
+    /// The command that every candidate must pass [default: project.check]
+    #[arg(long, value_name = "CMD")]
+    pub check: Option<String>,
+    /// The most rounds
+    #[arg(long, value_name = "N", default_value_t = brant::Evolve::default().generations)]
+    pub generations: u32,
+    /// The workers in each round
+    #[arg(long, value_name = "N", default_value_t = brant::Evolve::default().population)]
+    pub population: u32,
+    /// Stop after this many rounds in a row without a gain
+    #[arg(long, value_name = "N", default_value_t = brant::Evolve::default().plateau)]
+    pub plateau: u32,
+    /// Stop once the metric is this good
+    #[arg(long, value_name = "VALUE", allow_negative_numbers = true)]
+    pub target: Option<f64>,
+    /// Start no round after this many tokens
+    #[arg(long, value_name = "N")]
+    pub budget_tokens: Option<u64>,
+    /// Start no round after this many seconds
+    #[arg(long, value_name = "N")]
+    pub budget_secs: Option<u64>,
+    /// More paths that no candidate may change; may be repeated
+    #[arg(long, value_name = "GLOB")]
+    pub protect: Vec<String>,
+    /// Paths that may be changed although a command names them; may be repeated
+    #[arg(long, value_name = "GLOB")]
+    pub unprotect: Vec<String>,
+    /// The reasoning effort, such as low, medium or xhigh
+    #[arg(long, value_name = "E")]
+    pub effort: Option<String>,
     #[command(flatten)]
     pub landing: Landing,
 }

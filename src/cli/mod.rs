@@ -5,6 +5,7 @@ mod control;
 mod demo;
 mod edit;
 mod engine;
+mod evolve;
 mod inspect;
 mod output;
 mod progress;
@@ -99,6 +100,7 @@ fn run(context: &Context, command: Command) -> Result<Exit> {
             Command::Mcp { toolset } => serve::mcp(context, toolset).await,
             Command::Serve { toolset, on_demand } => serve::serve(context, toolset, on_demand).await,
             Command::Tool(action) => tool::run(context, action).await,
+            Command::Evolve(arguments) => evolve::run(context, arguments).await,
             Command::Stop => serve::stop(context).await,
             Command::Config => inspect::config(context),
         }

@@ -26,16 +26,31 @@ struct Live {
 impl Progress {
     pub fn new(work: &Work) -> Self {
         let tasks = work.tasks();
-        let sandbox = tasks.last().map(|task| task.sandbox.to_string()).unwrap_or_default();
-        output::say(&format!("{}: {}, sandbox: {sandbox}", work.id(), count(tasks.len(), "task")));
+        let (sandbox, evolution) = match work {
+            Work::Plan(plan) => (Some(plan.sandbox), plan.evolution.as_ref()),
+            _ => (tasks.last().map(|task| task.sandbox), None),
+        };
+        let what = evolution.map_or_else(
+            || count(tasks.len(), "task"),
+            |evolution| format!("protected: [{}]", first_line(&evolution.protected.join(", "), 200)),
+        );
+        output::say(&format!(
+            "{}: {what}, sandbox: {}",
+            work.id(),
+            sandbox.map(|level| level.to_string()).unwrap_or_default()
+        ));
         let name_width =
-            tasks.iter().map(|task| console::measure_text_width(&task.name)).max().unwrap_or(0).clamp(4, NAME_WIDTH);
+            tasks.iter().map(|task| console::measure_text_width(&task.name)).max().unwrap_or(0).clamp(5, NAME_WIDTH);
         let all = MultiProgress::new();
         let live = (!all.is_hidden()).then(|| {
             let done = tasks.iter().filter(|task| task.status == Status::Completed).count();
-            let total = ProgressBar::new(tasks.len() as u64)
-                .with_position(done as u64)
-                .with_style(template("  {pos} of {len} tasks ended, {elapsed}"));
+            let total = ProgressBar::new(tasks.len() as u64).with_position(done as u64).with_style(template(
+                if evolution.is_some() {
+                    "  {pos} candidates ended, {elapsed}"
+                } else {
+                    "  {pos} of {len} tasks ended, {elapsed}"
+                },
+            ));
             let total = all.add(total);
             Live { all, lines: HashMap::new(), total }
         });

@@ -2,6 +2,7 @@
 
 use brant::{CheckResult, Failure, Id, Listing, Outcome, PlanOutcome, Preview, Status, Usage, Work};
 
+use super::evolve;
 use super::output::{count, first_line, indent, table, tokens};
 
 const FILES_SHOWN: usize = 12;
@@ -64,15 +65,19 @@ fn plan(plan: &PlanOutcome) -> Vec<String> {
         [task.status.to_string(), first_line(&task.name, 48), task.id.to_string(), detail]
     };
     let completed = plan.tasks.iter().filter(|task| task.status == Status::Completed).count();
-    let mut facts = vec![format!(
-        "Plan {}: {}, with {completed} of {} completed.",
-        plan.id,
-        plan.status,
-        count(plan.tasks.len(), "task")
-    )];
+    let mut facts = vec![match &plan.evolution {
+        Some(_) => format!("Run {}: {}, after {}.", plan.id, plan.status, count(plan.tasks.len(), "candidate")),
+        None => format!(
+            "Plan {}: {}, with {completed} of {} completed.",
+            plan.id,
+            plan.status,
+            count(plan.tasks.len(), "task")
+        ),
+    }];
+    facts.extend(plan.evolution.as_ref().and_then(evolve::result));
     facts.extend(plan.error.as_ref().map(failure));
     facts.push(match (&plan.branch, &plan.commit) {
-        (Some(branch), Some(commit)) => format!("Their work is on {branch}, at {}.", commit.short()),
+        (Some(branch), Some(commit)) => format!("The work is on {branch}, at {}.", commit.short()),
         _ => "Nothing has landed.".to_owned(),
     });
     facts.extend(check(plan.check.as_ref(), plan.commit.is_some()));
@@ -92,15 +97,23 @@ fn plan(plan: &PlanOutcome) -> Vec<String> {
     );
     next.extend(plan.commit.as_ref().map(|_| [format!("brant diff {}", plan.id), "see the change".into()]));
     let failed = plan.tasks.iter().find(|task| {
-        task.status.is_finished() && !matches!(task.status, Status::Completed | Status::Skipped | Status::Cancelled)
+        plan.evolution.is_none()
+            && task.status.is_finished()
+            && !matches!(task.status, Status::Completed | Status::Skipped | Status::Cancelled)
     });
     next.extend(failed.map(|task| {
         [format!("brant show {}", task.id), format!("see why {} did not complete", first_line(&task.name, 48))]
     }));
     next.extend(plan.error.as_ref().map(|_| {
-        [format!("brant resume {}", plan.id), "try the rest again; add an edited plan file to change it".into()]
+        let purpose =
+            if plan.evolution.is_some() { "go on" } else { "try the rest again; add an edited plan file to change it" };
+        [format!("brant resume {}", plan.id), purpose.into()]
     }));
-    vec![table(&plan.tasks.iter().map(row).collect::<Vec<_>>()), facts.join("\n"), next_steps(&next)]
+    let tasks = plan.evolution.as_ref().map_or_else(
+        || table(&plan.tasks.iter().map(row).collect::<Vec<_>>()),
+        |evolution| evolve::lineage(plan, evolution),
+    );
+    vec![tasks, facts.join("\n"), next_steps(&next)]
 }
 
 /// A branch that holds a snapshot of uncommitted files is not for merging, and its warning says so.
@@ -170,17 +183,19 @@ pub fn listing(listing: &Listing) -> String {
     let row = |task: &Outcome, margin: &str| {
         [format!("{margin}{}", task.id), task.status.to_string(), first_line(&task.name, 60)]
     };
+    let heading = |plan: &PlanOutcome| {
+        let what = plan.evolution.as_ref().map_or_else(
+            || format!("a plan of {}", count(plan.tasks.len(), "task")),
+            |evolution| format!("evolve {}", first_line(&evolution.metric, 50)),
+        );
+        [plan.id.to_string(), plan.status.to_string(), what]
+    };
     let mut plans: std::collections::HashMap<_, _> = listing.plans.iter().map(|plan| (&plan.id, plan)).collect();
     let mut rows = Vec::new();
     for task in &listing.tasks {
-        if let Some(plan) = task.plan_id.as_ref().and_then(|id| plans.remove(id)) {
-            rows.push([
-                plan.id.to_string(),
-                plan.status.to_string(),
-                format!("a plan of {}", count(plan.tasks.len(), "task")),
-            ]);
-        }
+        rows.extend(task.plan_id.as_ref().and_then(|id| plans.remove(id)).map(heading));
         rows.push(row(task, if task.plan_id.is_some() { "  " } else { "" }));
     }
+    rows.extend(listing.plans.iter().filter(|plan| plan.tasks.is_empty()).map(heading));
     if rows.is_empty() { "No work yet. `brant run` or `brant plan` starts some.".to_owned() } else { table(&rows) }
 }

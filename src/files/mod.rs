@@ -2,6 +2,7 @@
 
 mod edit;
 mod install;
+mod lineage;
 mod patch;
 mod paths;
 mod read;

@@ -67,7 +67,8 @@ impl Repo {
         let list = |which: &[&str]| git().args(["ls-files", "-z", "--deduplicate"]).args(which).paths();
         let (mut paths, untracked) =
             tokio::try_join!(list(&["--modified"]), list(&["--others", "--exclude-standard"]))?;
-        paths.extend(untracked);
+        // brant's own record of an optimisation is no uncommitted work of the user's.
+        paths.extend(untracked.into_iter().filter(|path| !Path::new(path).ends_with(crate::protocols::lineage::PATH)));
         // A repository inside this one is listed as a folder, and is not part of it.
         paths.retain(|path| !path.ends_with('/'));
         if paths.len() > MAX_UNTRACKED_FILES {

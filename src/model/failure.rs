@@ -117,6 +117,8 @@ codes! {
     BaseCheckFailed "base_check_failed" Work "The plan's check fails before any change." "Make the check pass first, or set allow_red_base = true.";
     Conflict "conflict" Work "The work doesn't merge." "Give tasks that change the same lines an order with `after`.";
     BudgetExhausted "budget_exhausted" Work "The task used up its turns, tokens or time." "`brant resume` gives it as much again.";
+    NotBetter "not_better" Work "No gain beyond the noise was measured." "Every candidate is kept, and `brant resume` with the run's id tries as many again.";
+    Unmeasurable "unmeasurable" Work "The test command failed, or printed no finite metric." "Run it by hand, and check the metric's name.";
     DependencyFailed "dependency_failed" Work "A task that this one needs did not complete." "Mend that task first.";
     TasksFailed "tasks_failed" Work "Some of the plan's tasks did not complete." "`brant show` gives each task's reason.";
     NotRunning "not_running" Work "Work that has ended was to be steered." "`brant resume` takes it up again.";

@@ -1,6 +1,7 @@
 //! Plain data that every other module speaks. Nothing here does I/O.
 
 mod event;
+mod evolve;
 mod failure;
 mod ids;
 mod outcome;
@@ -8,6 +9,7 @@ mod plan;
 mod scope;
 
 pub use event::{Event, EventKind, ToolCall};
+pub use evolve::{Candidate, Evolution, Evolve, Stop, Verdict};
 pub use failure::{Code, Failure, Result};
 pub(crate) use failure::{OrFail, did_you_mean};
 pub use ids::{Id, Oid};

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Code, Failure, Id, Oid};
+use super::{Code, Evolution, Failure, Id, Oid, Task, random_hex};
 
 /// How a task stands.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -48,13 +48,15 @@ pub struct Outcome {
 }
 
 impl Outcome {
-    pub(crate) fn queued(id: Id, name: String, sandbox: SandboxLevel, trace_id: String) -> Self {
+    pub(crate) fn queued(id: Id, task: &Task, sandbox: SandboxLevel, trace_id: &str) -> Self {
         Self {
             id,
-            name,
+            name: task.name.clone(),
             status: Status::Queued,
             summary: String::new(),
-            session_id: None,
+            session_id: task
+                .needs_model()
+                .then(|| task.session.clone().unwrap_or_else(|| format!("s-{}", random_hex(12)))),
             plan_id: None,
             base: None,
             commit: None,
@@ -64,7 +66,7 @@ impl Outcome {
             check: None,
             usage: Usage::default(),
             sandbox,
-            trace_id,
+            trace_id: trace_id.to_owned(),
             error: None,
             warnings: Vec::new(),
         }
@@ -110,6 +112,29 @@ pub struct PlanOutcome {
     pub error: Option<Failure>,
     /// What the user should know, though it stopped nothing.
     pub warnings: Vec<String>,
+    /// Present if the plan is an optimisation.
+    #[serde(flatten)]
+    pub evolution: Option<Evolution>,
+}
+
+impl PlanOutcome {
+    pub(crate) fn queued(id: Id, base: Oid, sandbox: SandboxLevel, trace_id: String) -> Self {
+        Self {
+            id,
+            status: Status::Queued,
+            base,
+            commit: None,
+            branch: None,
+            applied: false,
+            check: None,
+            tasks: Vec::new(),
+            sandbox,
+            trace_id,
+            error: None,
+            warnings: Vec::new(),
+            evolution: None,
+        }
+    }
 }
 
 /// A task or a plan.

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use futures_util::FutureExt;
 use tracing::{Instrument, Span};
 
 use super::{Options, Orchestrator};
@@ -11,7 +12,7 @@ use crate::ast::Compiled;
 use crate::config::StoredEnvironment;
 use crate::engine::Model;
 use crate::git::{Base, Repo};
-use crate::model::{Action, Code, Failure, Globs, Id, Outcome, Plan, PlanOutcome, Result, Status, Task, random_hex};
+use crate::model::{Action, Code, Failure, Globs, Id, Outcome, Plan, PlanOutcome, Result, Task};
 use crate::policy::graph::{self, Graph};
 use crate::protocols::text::headline;
 use crate::sandbox::{Command, Host};
@@ -45,7 +46,7 @@ impl Orchestrator {
         };
         let (host, (git, base), engine) = spans::within(span.clone(), ready).await?;
 
-        let mut outcome = new_outcome(id.clone(), &task, &host, &spans::trace_id(&span));
+        let mut outcome = Outcome::queued(id.clone(), &task, host.level(), &spans::trace_id(&span));
         outcome.warnings = self.warnings(&git.repo, &base);
         let request = self.request(format!("brant/{id}"), &git.repo, base, &options);
         let lock = self.record(&id, &git.repo, &request, vec![NewWork::task(&task, &outcome)]).await?;
@@ -70,24 +71,15 @@ impl Orchestrator {
         };
         let (git, base, tasks, host, engine) = spans::within(span.clone(), ready).await?;
 
-        let outcome = PlanOutcome {
-            id: id.clone(),
-            status: Status::Queued,
-            base: base.commit.clone(),
-            commit: None,
-            branch: None,
-            applied: false,
-            check: None,
-            tasks: Vec::new(),
-            sandbox: host.level(),
-            trace_id: spans::trace_id(&span),
-            error: None,
-            warnings: self.warnings(&git.repo, &base),
-        };
+        let mut outcome = PlanOutcome::queued(id.clone(), base.commit.clone(), host.level(), spans::trace_id(&span));
+        outcome.warnings = self.warnings(&git.repo, &base);
         let new_task = |task| {
             NewWork::task(
                 task,
-                &Outcome { plan_id: Some(id.clone()), ..new_outcome(Id::for_task(), task, &host, &outcome.trace_id) },
+                &Outcome {
+                    plan_id: Some(id.clone()),
+                    ..Outcome::queued(Id::for_task(), task, host.level(), &outcome.trace_id)
+                },
             )
         };
         let work = std::iter::once(NewWork::plan(&outcome)).chain(tasks.iter().map(new_task)).collect();
@@ -128,13 +120,14 @@ impl Orchestrator {
         }
     }
 
-    fn request(&self, branch: String, repo: &Repo, base: Base, options: &Options) -> Request {
+    pub(super) fn request(&self, branch: String, repo: &Repo, base: Base, options: &Options) -> Request {
         let dir = options.dir.canonicalize().unwrap_or_default();
         Request {
             check: None,
             branch,
             protect: self.config().project.protect.clone(),
             allow_red_base: false,
+            evolve: None,
             apply: options.apply,
             base: base.commit,
             has_fixed_base: options.base.is_some(),
@@ -159,7 +152,7 @@ impl Orchestrator {
     }
 
     /// The lock comes first, or another process could see the work as interrupted.
-    async fn record(&self, id: &Id, repo: &Repo, request: &Request, work: Vec<NewWork>) -> Result<Lock> {
+    pub(super) async fn record(&self, id: &Id, repo: &Repo, request: &Request, work: Vec<NewWork>) -> Result<Lock> {
         let lock = self.store().lock(id).await?;
         self.store().create(&Job { id: id.clone(), repo: repo.root.clone(), request: request.clone() }, work).await?;
         if self.shared.is_daemon {
@@ -171,14 +164,11 @@ impl Orchestrator {
     pub(super) fn launch(&self, job: JobContext, session: Option<&str>, lock: Lock, span: Span) {
         let (job, cancel) = (Arc::new(job), self.shared.cancel_all.child_token());
         self.services.running.insert(job.id.clone(), cancel.clone());
-        let run = match job.id.is_plan() {
-            true => futures_util::future::Either::Left(self.shared.root.run_plan(job.clone(), cancel, span.clone())),
-            false => futures_util::future::Either::Right(self.shared.root.run_task(
-                job.clone(),
-                session,
-                cancel,
-                span.clone(),
-            )),
+        let root = &self.shared.root;
+        let run = match (&job.request.evolve, job.id.is_plan()) {
+            (Some(evolve), _) => root.run_evolution(job.clone(), evolve.clone(), cancel).boxed(),
+            (None, true) => root.run_plan(job.clone(), cancel, span.clone()).boxed(),
+            (None, false) => root.run_task(job.clone(), session, cancel, span.clone()).boxed(),
         };
         let dropped = self.shared.dropped.clone();
         let finish = async move {
@@ -240,13 +230,7 @@ fn validate_action(task: &Task) -> Result<()> {
     task.check.as_deref().map_or(Ok(()), Command::validate)
 }
 
-pub(super) fn new_outcome(id: Id, task: &Task, host: &Host, trace_id: &str) -> Outcome {
-    let session_id =
-        task.needs_model().then(|| task.session.clone().unwrap_or_else(|| format!("s-{}", random_hex(12))));
-    Outcome { session_id, ..Outcome::queued(id, task.name.clone(), host.level(), trace_id.to_owned()) }
-}
-
-fn joined(span: Span, traceparent: Option<&str>) -> Span {
+pub(super) fn joined(span: Span, traceparent: Option<&str>) -> Span {
     traceparent.iter().for_each(|traceparent| spans::join(&span, traceparent));
     span
 }

@@ -4,6 +4,7 @@ mod cleanup;
 mod control;
 mod dispatch;
 mod draft;
+mod evolve;
 mod preview;
 mod resume;
 mod watch;
@@ -171,6 +172,7 @@ impl Orchestrator {
         // Work that only failed to be applied is whole, and checked.
         let is_whole = match &work {
             Work::Task(task) => status == Status::Completed || task.branch.is_some(),
+            Work::Plan(plan) if plan.evolution.is_some() => plan.branch.is_some(),
             Work::Plan(plan) => plan.tasks.iter().all(|task| task.status == Status::Completed),
         };
         if !status.is_finished() || !(is_whole || force) {

@@ -4,11 +4,12 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use super::Orchestrator;
-use super::dispatch::{expand, new_outcome};
+use super::dispatch::expand;
 use crate::actors::{Git, JobContext, TRY_AGAIN};
 use crate::config::{Config, StoredEnvironment};
 use crate::git::Base;
-use crate::model::{Code, EventKind, Failure, Id, Outcome, Plan, PlanOutcome, Result, Status, Task};
+use crate::model::{Code, EventKind, Evolution, Failure, Id, Outcome, Plan, PlanOutcome, Result, Status, Task};
+use crate::policy;
 use crate::sandbox::Host;
 use crate::store::{Job, Lock, NewWork, Step, TaskRecord};
 use crate::telemetry::spans;
@@ -69,9 +70,11 @@ impl Orchestrator {
         let (git, host) = tokio::try_join!(self.git(&job.repo), self.host())?;
         let is_edited = edited.is_some();
         match edited {
-            Some(plan) if job.id.is_plan() => self.revise(&mut job, plan, &git, &host).await?,
+            Some(plan) if job.id.is_plan() && job.request.evolve.is_none() => {
+                self.revise(&mut job, plan, &git, &host).await?
+            }
             Some(_) => {
-                return Err(Failure::new(Code::InvalidInput, format!("{} is no plan", job.id))
+                return Err(Failure::new(Code::InvalidInput, format!("{} has no plan file", job.id))
                     .hint("Resume it without a file."));
             }
             None if self.store().work(&job.id).await?.status() == Status::Completed => return Ok(job.id),
@@ -80,11 +83,15 @@ impl Orchestrator {
         }
         let mut open = self.store().tasks_of(&job.id).await?;
         open.retain(|record| record.outcome.status != Status::Completed);
-        let to_do: Vec<_> = open
+        let mut to_do: Vec<_> = open
             .iter()
             .filter(|record| !record.progress.handed_in || job.id.is_plan())
             .map(|record| record.task.clone())
             .collect();
+        if let Some(evolve) = &job.request.evolve {
+            // It decides for itself which candidates go on, and makes more.
+            (open, to_do) = (Vec::new(), vec![policy::evolve::task(evolve, &Evolution::default(), None, 0)]);
+        }
         let engine = self.engine_for(&to_do).await?;
 
         let span = match &open[..] {
@@ -107,7 +114,16 @@ impl Orchestrator {
             self.store().write(Step::task(record)).await?;
         }
         if job.id.is_plan() {
-            let (outcome, landing) = self.store().plan(&job.id).await?;
+            let (mut outcome, landing) = self.store().plan(&job.id).await?;
+            // An optimisation that ran its course in vain gets as much again.
+            if let Some(evolution) = outcome
+                .evolution
+                .as_mut()
+                .filter(|_| outcome.error.as_ref().is_some_and(|failure| failure.code == Code::NotBetter))
+            {
+                (evolution.resumed_after, evolution.stopped_by, evolution.elapsed_secs) =
+                    (evolution.generation(), None, 0.0);
+            }
             let outcome =
                 PlanOutcome { status: Status::Queued, error: None, sandbox: host.level(), trace_id, ..outcome };
             self.store().write(Step::reopened(&outcome, landing.as_ref())).await?;
@@ -142,7 +158,8 @@ impl Orchestrator {
         let mut work = Vec::new();
         for task in &tasks {
             let is_kept = |old: &TaskRecord| task.action == old.task.action || old.outcome.status == Status::Completed;
-            let fresh = || Outcome { plan_id: Some(job.id.clone()), ..new_outcome(Id::for_task(), task, host, "") };
+            let fresh =
+                || Outcome { plan_id: Some(job.id.clone()), ..Outcome::queued(Id::for_task(), task, host.level(), "") };
             work.push(NewWork::task(
                 task,
                 &known.remove(&task.name).filter(is_kept).map_or_else(fresh, |old| old.outcome),

@@ -3,6 +3,7 @@
 pub mod admission;
 pub mod condense;
 pub mod edit;
+pub mod evolve;
 pub mod graph;
 pub mod loops;
 pub mod pace;

@@ -4,6 +4,8 @@ pub mod arguments;
 pub mod chat;
 pub mod declared;
 mod headline;
+pub mod lineage;
+pub mod metric;
 pub mod metrics;
 pub mod patch;
 pub mod plan_file;

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::{Code, Failure, Id, Plan, Result, Task};
+use crate::model::{Code, Evolve, Failure, Id, Plan, Result, Task};
 use crate::orchestrator::{Options, Orchestrator};
 
 /// The body of `POST /api/work`.
@@ -22,6 +22,8 @@ pub struct Submission {
     pub plan: Option<String>,
     /// What to call the plan in error messages.
     pub plan_name: Option<String>,
+    /// An optimisation.
+    pub evolve: Option<Evolve>,
     /// The id of work to take up again, perhaps with an edited `plan`.
     pub resume: Option<String>,
     /// The revision to start from.
@@ -59,11 +61,12 @@ impl Submission {
     /// Starts the work in an orchestrator that has the caller's settings.
     pub async fn start(self, orchestrator: &Orchestrator) -> Result<Id> {
         let options = self.options();
-        match (self.plan()?, self.task, self.resume) {
-            (None, Some(task), None) => orchestrator.dispatch(task, options).await,
-            (Some(plan), None, None) => orchestrator.dispatch_plan(plan, options).await,
-            (edited, None, Some(id)) => orchestrator.resume(&id, edited).await,
-            _ => Err(Failure::new(Code::InvalidInput, "give exactly one of `task`, `plan` and `resume`")),
+        match (self.plan()?, self.task, self.evolve, self.resume) {
+            (None, Some(task), None, None) => orchestrator.dispatch(task, options).await,
+            (Some(plan), None, None, None) => orchestrator.dispatch_plan(plan, options).await,
+            (None, None, Some(evolve), None) => orchestrator.evolve(evolve, options).await,
+            (edited, None, None, Some(id)) => orchestrator.resume(&id, edited).await,
+            _ => Err(Failure::new(Code::InvalidInput, "give exactly one of `task`, `plan`, `evolve` and `resume`")),
         }
     }
 }

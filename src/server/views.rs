@@ -51,7 +51,16 @@ pub fn outcome(work: &Work, tasks: Range<usize>) -> Value {
                 !task.status.is_finished() || matches!(task.status, Status::Completed | Status::Skipped)
             });
             let (tasks, next) = page_of_values(ordered.into_iter().map(|task| json!(bounded(task, 10, 300))), tasks);
-            let mut value = json!(crate::model::PlanOutcome { tasks: Vec::new(), ..(**plan).clone() });
+            let mut plan = crate::model::PlanOutcome { tasks: Vec::new(), ..(**plan).clone() };
+            if let Some(evolution) = &mut plan.evolution {
+                evolution.protected.truncate(MAX_FILES);
+                evolution.candidates.retain(|candidate| tasks.iter().any(|task| task["id"] == candidate.id.as_str()));
+                for candidate in &mut evolution.candidates {
+                    candidate.reason = candidate.reason.as_deref().map(|reason| clip(reason, 200).into_owned());
+                    candidate.files_changed.truncate(10);
+                }
+            }
+            let mut value = json!(plan);
             (value["tasks"], value["next_offset"]) = (tasks.into(), json!(next));
             value
         }
@@ -77,10 +86,14 @@ pub async fn anser(orchestrator: &Orchestrator, work: &Work) -> Result<Value> {
     let until =
         if done { origin.updated_ms } else { std::time::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as u64 };
     let (mut value, is_error) = (outcome(work, FIRST_PAGE), done && work.status() != Status::Completed);
+    let session = match value["session_id"].as_str() {
+        Some(session) => Some(session.to_owned()),
+        None => orchestrator.store().job(work.id()).await?.request.evolve.and_then(|evolve| evolve.session),
+    };
     let more = json!({
         "found": true,
         "taskId": work.id(),
-        "sessionId": value["session_id"],
+        "sessionId": session,
         "cwd": origin.repository.to_string_lossy(),
         "done": done,
         "isError": is_error,
@@ -102,7 +115,25 @@ fn account(work: &Work) -> String {
     let mut lines = vec![format!("Status: {}", work.status())];
     lines
         .extend(work.error().map(|failure| format!("Error: {} ({}). {}", failure.message, failure.code, failure.hint)));
-    let Work::Task(task) = work else { return lines.join("\n") };
+    if let Work::Plan(plan) = work
+        && let Some(evolution) = &plan.evolution
+    {
+        let shown = |value: Option<f64>| value.map_or("not measured".to_owned(), crate::policy::evolve::figure);
+        lines.push(format!(
+            "{}: baseline {}, best {}",
+            evolution.metric,
+            shown(evolution.baseline),
+            shown(evolution.best)
+        ));
+        lines.extend(
+            evolution
+                .candidates
+                .last()
+                .and_then(|last| last.reason.as_ref())
+                .map(|reason| format!("The last candidate: {reason}")),
+        );
+    }
+    let [task] = work.tasks() else { return lines.join("\n") };
     let place = match (task.applied, &task.branch) {
         (true, _) => "in your files".to_owned(),
         (false, Some(branch)) => format!("on the branch {branch}"),
@@ -114,7 +145,7 @@ fn account(work: &Work) -> String {
         None => "The check passed.".to_owned(),
     }));
     lines.extend(task.warnings.iter().take(MAX_WARNINGS).map(|warning| format!("Warning: {warning}.")));
-    lines.push(format!("Task ID: {}", task.id));
+    lines.push(format!("Task ID: {}", work.id()));
     lines.extend(task.session_id.as_ref().map(|session| format!("Session: {session}")));
     format!("{}\n\n{}", task.summary, lines.join("\n")).trim_start().to_owned()
 }

@@ -7,6 +7,9 @@ use std::time::Duration;
 use super::Store;
 use crate::model::{Code, Id, OrFail, Result, digest_of};
 
+const COMMANDS: &str = "commands";
+const PAUSE: &str = "pause of commands";
+
 #[derive(Debug)]
 pub struct Lock(File);
 
@@ -23,11 +26,15 @@ impl Store {
     }
 
     pub fn try_lock(&self, name: &str) -> Result<Option<Lock>> {
+        self.try_with(name, File::try_lock)
+    }
+
+    fn try_with(&self, name: &str, lock: fn(&File) -> Result<(), TryLockError>) -> Result<Option<Lock>> {
         let path = self.lock_path(name);
         let file = std::fs::create_dir_all(self.home.join("locks"))
             .and_then(|()| File::create(&path))
             .or_fail(Code::Io, path.display())?;
-        match file.try_lock() {
+        match lock(&file) {
             Ok(()) => Ok(Some(Lock(file))),
             Err(TryLockError::WouldBlock) => Ok(None),
             Err(TryLockError::Error(error)) => Err(error).or_fail(Code::Io, path.display()),
@@ -42,6 +49,16 @@ impl Store {
                 None => tokio::time::sleep(Duration::from_millis(50)).await,
             }
         }
+    }
+
+    /// Lets one command run beside any others, unless some process is measuring or waiting to.
+    pub fn try_command(&self) -> Result<Option<Lock>> {
+        if self.is_held(PAUSE) { Ok(None) } else { self.try_with(COMMANDS, File::try_lock_shared) }
+    }
+
+    /// Keeps every process from starting commands, and waits for those that are running.
+    pub async fn pause_commands(&self) -> Result<[Lock; 2]> {
+        Ok([self.lock(PAUSE).await?, self.lock(COMMANDS).await?])
     }
 
     /// Says that a daemon is about to go on with the job, which so stops being `interrupted`.

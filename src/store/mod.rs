@@ -46,12 +46,13 @@ pub struct Step {
     id: Id,
     conversation: Option<String>,
     events: Vec<String>,
+    new_tasks: Vec<NewWork>,
     state: Option<(Status, String, String)>,
 }
 
 impl Step {
     pub fn of(id: &Id) -> Self {
-        Self { id: id.clone(), conversation: None, events: Vec::new(), state: None }
+        Self { id: id.clone(), conversation: None, events: Vec::new(), new_tasks: Vec::new(), state: None }
     }
 
     pub fn task(record: &TaskRecord) -> Self {
@@ -77,6 +78,11 @@ impl Step {
     pub fn event(mut self, kind: &EventKind) -> Self {
         self.events.push(json(kind));
         self
+    }
+
+    /// Gives a plan more tasks.
+    pub fn adding(self, new_tasks: Vec<NewWork>) -> Self {
+        Self { new_tasks, ..self }
     }
 
     /// Makes the events part of a conversation.
@@ -170,6 +176,7 @@ impl Store {
                 let sql = "UPDATE work SET status = ?, outcome = ?, progress = ? WHERE id = ?";
                 transaction.prepare_cached(sql)?.execute(params![status.as_str(), outcome, progress, id])?;
             }
+            step.new_tasks.iter().try_for_each(|task| insert(&transaction, &step.id, task))?;
             for event in step.events {
                 let sql = "INSERT INTO events (work_id, job_id, conversation, at_ms, body) SELECT id, job_id, ?, ?, ? FROM work WHERE id = ?";
                 transaction.prepare_cached(sql)?.execute(params![step.conversation, now_ms(), event, id])?;

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 use super::json;
-use crate::model::{CheckResult, Id, Oid, Outcome, PlanOutcome, Status, Task, Usage};
+use crate::model::{CheckResult, Evolve, Id, Oid, Outcome, PlanOutcome, Status, Task, Usage};
 
 /// A plan or a lone task: what one process holds and runs.
 #[derive(Clone, Debug)]
@@ -23,6 +23,8 @@ pub struct Request {
     pub branch: String,
     pub protect: Vec<String>,
     pub allow_red_base: bool,
+    /// Present if the plan is an optimisation, which makes its own tasks.
+    pub evolve: Option<Evolve>,
     pub apply: bool,
     /// What the user saw, or the revision that they named.
     pub base: Oid,

@@ -62,6 +62,11 @@ pub fn check(command: &str) -> Span {
     info_span!("check", brant.check.command = command)
 }
 
+/// The runs that measure one commit, or compare two.
+pub fn measure() -> Span {
+    info_span!("measure")
+}
+
 pub fn setup() -> Span {
     info_span!("setup")
 }

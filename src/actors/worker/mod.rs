@@ -203,13 +203,7 @@ impl Worker {
         let job = self.job().clone();
         if let Some(commit) = self.record.outcome.commit.clone() {
             let (branch, tip) = (job.request.branch.clone(), commit.clone());
-            let made = job.git.run("land", async move |repo| {
-                match repo.find_commit(&format!("refs/heads/{branch}")).await? {
-                    Some(already) if already == tip => Ok(()),
-                    _ => repo.move_branch(&branch, None, &tip).await,
-                }
-            });
-            made.await?;
+            job.git.run("land", async move |repo| repo.make_branch(&branch, &tip).await).await?;
             self.record.outcome.branch = Some(job.request.branch.clone());
             self.runner.record(EventKind::Landed { branch: job.request.branch.clone(), commit }).await?;
         }

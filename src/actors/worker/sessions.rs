@@ -174,8 +174,9 @@ impl Worker {
             !self.assignment.is_in_plan() && !job.request.has_fixed_base && self.record.progress.head.is_none();
         let Some(previous) = previous.filter(|_| continues) else { return Ok(self.assignment.start.borrow().clone()) };
         let TaskRecord { outcome, progress, .. } = previous;
+        let is_discarded = outcome.error.as_ref().is_some_and(|failure| failure.code == Code::NotBetter);
         let untaken = match outcome.commit.as_ref().or(progress.follows.as_ref().and(outcome.base.as_ref())) {
-            Some(last) if !outcome.applied && !job.git.repo.is_in_head(last).await? => last.clone(),
+            Some(last) if !outcome.applied && !is_discarded && !job.git.repo.is_in_head(last).await? => last.clone(),
             // Taken now, since that work may have been applied while this task waited.
             _ => return job.git.run("snapshot", async |repo| Ok(repo.base(None).await?.commit)).await,
         };

@@ -8,7 +8,7 @@ use super::call::Call;
 use super::delegate::task_of;
 use super::schemas::*;
 use super::tool::{Hints, Reply, Tool};
-use crate::model::{Action, Code, Failure, Result, Status, Task, Work};
+use crate::model::{Action, Code, Evolve, Failure, Result, Status, Task, Work};
 use crate::protocols::text::{decode_document, headline};
 use crate::server::{Submission, views};
 
@@ -38,7 +38,16 @@ pub fn tools() -> Vec<Tool> {
             "extensions?",
             texts("Command lines or names of MCP servers for the worker, of those that the user allows.", 8),
         ),
-        ("test_command?", text("Must pass before the work is applied.", 10_000)),
+        (
+            "test_command?",
+            text("Must pass before the work is applied. With metric_name, it prints the metric.", 10_000),
+        ),
+        (
+            "metric_name?",
+            text("Makes the work one measured candidate, which is applied only if this figure improves.", 200),
+        ),
+        ("higher_is_better?", with_default(flag("Whether the metric should rise."), true)),
+        ("hypothesis?", text("Why the change should improve the metric.", 10_000)),
         (
             "timeout_ms?",
             integer("The most time at work. Default: 4 hours. Less than 10 minutes is raised to that.", 0, 604_800_000),
@@ -101,7 +110,12 @@ async fn qwen_coworker(call: Call) -> Result<Reply> {
         task.name = headline(prompt, 40);
         prompt.extend(call.get::<Vec<String>>("skills")?.iter().filter_map(|name| skill(&dir, name)));
     }
-    let id = call.submit(Submission { cwd: Some(dir), task: Some(task), apply: true, ..Submission::default() }).await?;
+    let submission = Submission { cwd: Some(dir), apply: true, ..Submission::default() };
+    let submission = match call.text("metric_name") {
+        Some(metric) => Submission { evolve: Some(one_candidate(&call, task, metric)?), ..submission },
+        None => Submission { task: Some(task), ..submission },
+    };
+    let id = call.submit(submission).await?;
     let work = call.wait(&id, call.sync_window()).await?;
     let reply = view(&call, &work).await?;
     let field = |name: &str| reply.value[name].as_str().unwrap_or_default().to_owned();
@@ -116,6 +130,24 @@ async fn qwen_coworker(call: Call) -> Result<Reply> {
         ),
     };
     Ok(Reply { is_error: reply.value["isError"] == true, ..reply.text(text) })
+}
+
+fn one_candidate(call: &Call, task: Task, metric: &str) -> Result<Evolve> {
+    let (Action::Prompt(goal), Some(command)) = (task.action, task.check) else {
+        return Err(Failure::new(Code::InvalidInput, "`metric_name` needs a `test_command` that prints it"));
+    };
+    Ok(Evolve {
+        generations: 1,
+        population: 1,
+        lower_is_better: !call.get::<bool>("higher_is_better")?,
+        hypothesis: call.get("hypothesis")?,
+        // Named now, since the caller is told it before the candidate exists.
+        session: task.session.or_else(|| Some(format!("s-{}", crate::model::random_hex(12)))),
+        effort: task.effort,
+        extensions: task.extensions,
+        task_budget: task.budget,
+        ..Evolve::new(goal, command, metric)
+    })
 }
 
 /// A name can't lead out of `skills`, and neither can a link.

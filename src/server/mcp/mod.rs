@@ -5,6 +5,7 @@ mod call;
 mod declared;
 mod delegate;
 mod edit;
+mod evolve;
 mod schemas;
 mod stdio;
 mod tasks;
@@ -43,6 +44,8 @@ pub enum Toolset {
     Core,
     /// Patches and structural rewrites.
     Edit,
+    /// Optimises a metric.
+    Evolve,
     /// Anser's tools.
     Anser,
     /// windows-llm-bridge's tools.
@@ -54,6 +57,7 @@ pub enum Toolset {
 const TOOLSETS: &[(&str, Toolset)] = &[
     ("core", Toolset::Core),
     ("edit", Toolset::Edit),
+    ("evolve", Toolset::Evolve),
     ("anser", Toolset::Anser),
     ("wlb", Toolset::Wlb),
     ("tools", Toolset::Tools),
@@ -110,6 +114,7 @@ impl Server {
             let tools = match toolset {
                 Toolset::Core => delegate::tools(),
                 Toolset::Edit => edit::tools(),
+                Toolset::Evolve => evolve::tools(),
                 Toolset::Anser => anser::tools(),
                 Toolset::Wlb => declared::wlb_tools(),
                 Toolset::Tools => declared::each_tool(self),

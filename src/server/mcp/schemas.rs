@@ -142,6 +142,9 @@ pub fn outcome(more: Value) -> Value {
         "trace_id": of("string"),
         "warnings": list(of("string")),
         "tasks": list(record(json!({"id": of("string"), "name": of("string"), "status": of("string")}))),
+        "baseline": nullable("number"),
+        "best": nullable("number"),
+        "interval": or_null(list(of("number"))),
         "next_offset": nullable("integer"),
         "wait_command": {"type": "string", "description": "Present while the work is unfinished."},
     });
