@@ -269,3 +269,35 @@ fn http_has_the_commands_and_refuses_what_is_too_much() {
     assert_eq!(daemon.get("/api/work")["work"][0]["status"], "completed");
     assert!(daemon.text("/metrics").contains("\nbrant_tasks{status=\"completed\"} 1\n"));
 }
+
+#[test]
+fn work_that_no_daemon_runs_can_be_cancelled_or_says_why_it_cannot_go_on() {
+    let project = Project::new(&[])
+        .script(|request| steps(request, &[write("a", "a"), Reply::Hang(Gate::default())]))
+        .env("BRANT_ENGINE__API_KEY", "hush");
+    let [unwanted, keyed] = [(); 2].map(|()| detach(&project));
+    eventually("both hang", || project.engine.requests().len() == 4);
+    project.daemon().kill();
+    let cancelled = project.brant(&["cancel", text(&unwanted["id"]), "--json"]).json(0);
+    assert_eq!(json!([cancelled["status"], cancelled["files_changed"]]), json!(["cancelled", ["a"]]));
+    let project = project.env("BRANT_ENGINE__API_KEY", "");
+    project.serve(&[]);
+    let outcome = wait(&project, &keyed).json(1);
+    assert!(
+        outcome["status"] == "interrupted" && text(&outcome["error"]["message"]).contains("BRANT_ENGINE__API_KEY"),
+        "{outcome}"
+    );
+    project.write("../home/.config/brant/config.toml", "[misspelt");
+    assert_eq!(project.brant(&["stop", "--json"]).json(0)["stopped"], true);
+}
+
+#[test]
+fn stop_ends_a_daemon_that_is_still_finishing_its_work() {
+    let project = Project::new(&[]).replies([Reply::Hang(Gate::default())]);
+    detach(&project);
+    let (old, newer) = (project.daemon(), project.top.join("newer"));
+    Ran::of(project.command("cp").arg(env!("CARGO_BIN_EXE_brant")).arg(&newer).spawn().unwrap());
+    Ran::of(project.command(&newer).args(["run", "More", "--detach", "--json"]).spawn().unwrap()).json(0);
+    assert_eq!(project.brant(&["stop", "--json"]).json(0)["unfinished"], 2);
+    eventually("the old one exits", || !old.is_alive());
+}

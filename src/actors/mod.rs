@@ -28,6 +28,7 @@ pub use apply::{apply, apply_task};
 pub use engine::Engine;
 pub use git::Git;
 pub use job::{JobContext, Services};
+pub use plan::abandon;
 pub use root::Root;
 pub use tools::CustomTool;
 pub(crate) use tools::Toolbox;

@@ -1,5 +1,6 @@
 //! The commands that act on work which exists already.
 
+use brant::server::Daemon;
 use brant::{Cleanup, Result, Status};
 use serde_json::json;
 
@@ -10,7 +11,7 @@ use super::{Context, Exit, report};
 pub async fn wait(context: &Context, id: &str) -> Result<Exit> {
     let (mut signals, orchestrator) = (Signals::listen(), context.orchestrator().await?);
     let (work, exit) = tokio::select! {
-        work = orchestrator.wait(id) => (work?, Exit::Unsuccessful),
+        work = Daemon::wait(&orchestrator, id) => (work?, Exit::Unsuccessful),
         () = signals.next() => (orchestrator.work(id).await?, Exit::Interrupted),
     };
     context.out.result(&work, report::work);

@@ -47,18 +47,14 @@ pub async fn serve(context: &Context, toolsets: Vec<Toolset>, on_demand: bool) -
 }
 
 pub async fn stop(context: &Context) -> Result<Exit> {
-    let orchestrator = context.orchestrator().await?;
-    let unfinished = match Daemon::find(&orchestrator).await? {
-        Some(daemon) => Some(daemon.stop(&orchestrator).await?),
-        None => None,
-    };
+    let unfinished = Daemon::stop().await?;
     context.out.result(&json!({"stopped": unfinished.is_some(), "unfinished": unfinished.unwrap_or(0)}), |_| {
         match unfinished {
             None => "No daemon is running.".to_owned(),
             Some(0) => "The daemon has stopped.".to_owned(),
             Some(jobs) => format!(
                 "The daemon has stopped. The next one goes on with {}, unless you cancel that work.",
-                count(jobs as usize, "unfinished job")
+                count(jobs, "unfinished job")
             ),
         }
     });

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::digest_of;
+use crate::model::{Code, Failure, Result, digest_of};
 use crate::protocols::windows_path::Wsl;
 
 /// Text that is never shown or stored: it prints and serialises as `<hidden>`.
@@ -119,9 +119,21 @@ impl StoredEnvironment {
     }
 
     /// The environment, with those of its secrets that `source` has too.
-    pub fn restore(self, source: &Environment) -> Environment {
+    pub fn restore(self, source: &Environment) -> Result<Environment> {
         let is_same = |(name, value): &(String, String)| self.digests.get(name) == Some(&digest_of(value.as_bytes()));
-        source.0.clone().into_iter().filter(is_same).chain(self.plain).collect()
+        let env: Environment = source.0.clone().into_iter().filter(is_same).chain(self.plain).collect();
+        match self
+            .digests
+            .keys()
+            .find(|name| (name.starts_with("BRANT_") || name.starts_with("QWEN_")) && !env.0.contains_key(*name))
+        {
+            Some(name) => Err(Failure::new(
+                Code::SettingsDiffer,
+                format!("its caller had {name}, which is never stored, and this daemon lacks it"),
+            )
+            .hint("Set it again.")),
+            None => Ok(env),
+        }
     }
 }
 
@@ -151,7 +163,9 @@ mod tests {
             [("BRANT_ENGINE__API_KEY", "hush1"), ("DATABASE", "hush2"), ("BRANT_ENGINE__URL", "http://a:hush3@b")];
         let stored = StoredEnvironment::of(&env(&[plain, secrets].concat()));
         assert!(!serde_json::to_string(&stored).unwrap().contains("hush"));
-        let source = env(&[secrets[0], ("DATABASE", "another"), ("PATH", "/bin")]);
-        assert_eq!(stored.restore(&source), env(&[&plain[..], &secrets[..1]].concat()));
+        let own = [secrets[0], secrets[2]];
+        let source = env(&[own, [("DATABASE", "another"), ("PATH", "/bin")]].concat());
+        assert_eq!(stored.clone().restore(&source), Ok(env(&[&plain[..], &own].concat())));
+        assert!(stored.restore(&env(&own[1..])).unwrap_err().message.contains("BRANT_ENGINE__API_KEY"));
     }
 }

@@ -53,17 +53,19 @@ impl Config {
         let sources: Vec<_> = layers.iter().map(|text| File::from_str(text, FileFormat::Toml)).collect();
         let merged = config::Config::builder().add_source(sources).build().and_then(config::Config::try_deserialize);
         let config: Self = merged.or_fail(Code::InvalidConfig, "the settings don't merge")?;
-        Ok(Self { home: state_folder(&env)?, env, warnings, ..config })
+        Ok(Self { home: env.state_folder()?, env, warnings, ..config })
     }
 }
 
-fn state_folder(env: &Environment) -> Result<PathBuf> {
-    let default = || Some(env.folder("XDG_STATE_HOME", ".local/state")?.join("brant"));
-    let home = env.get("BRANT_HOME").map(PathBuf::from).or_else(default).ok_or_else(|| {
-        Failure::new(Code::InvalidConfig, "neither BRANT_HOME nor HOME is set")
-            .hint("Set BRANT_HOME to a folder for brant's state.")
-    })?;
-    std::path::absolute(home).or_fail(Code::InvalidConfig, "BRANT_HOME")
+impl Environment {
+    pub(crate) fn state_folder(&self) -> Result<PathBuf> {
+        let default = || Some(self.folder("XDG_STATE_HOME", ".local/state")?.join("brant"));
+        let home = self.get("BRANT_HOME").map(PathBuf::from).or_else(default).ok_or_else(|| {
+            Failure::new(Code::InvalidConfig, "neither BRANT_HOME nor HOME is set")
+                .hint("Set BRANT_HOME to a folder for brant's state.")
+        })?;
+        std::path::absolute(home).or_fail(Code::InvalidConfig, "BRANT_HOME")
+    }
 }
 
 fn repository_file(dir: &Path) -> Option<PathBuf> {

@@ -10,6 +10,7 @@ use rmcp::transport::streamable_http_client::StreamableHttpClientTransportConfig
 use serde_json::{Value, json};
 use tokio::io::AsyncReadExt;
 use tokio::process::ChildStderr;
+use tokio::sync::watch;
 use tokio::time::timeout;
 use tokio_util::task::AbortOnDropHandle;
 
@@ -28,7 +29,7 @@ pub struct Server {
     name: String,
     client: RunningService<RoleClient, ()>,
     call_time: Duration,
-    _process: Option<Process>,
+    process: Option<Process>,
 }
 
 pub struct Tool {
@@ -41,7 +42,14 @@ pub struct Tool {
 
 struct Process {
     outside: Outside,
-    last_words: AbortOnDropHandle<String>,
+    reading: AbortOnDropHandle<()>,
+    /// The end of what it wrote on stderr.
+    log: watch::Receiver<Vec<u8>>,
+}
+
+fn last_words(log: &watch::Receiver<Vec<u8>>) -> String {
+    let words = printable(&String::from_utf8_lossy(&log.borrow()));
+    if words.trim().is_empty() { String::new() } else { format!("; it said: {}", words.trim()) }
 }
 
 impl Server {
@@ -64,18 +72,13 @@ impl Server {
         match timeout(Duration::from_secs(seconds), started).await.unwrap_or_else(late) {
             Ok((client, tools)) => {
                 let call_time = Duration::from_secs(config.extensions.timeout_secs);
-                Ok(Self { tools, name, client, call_time, _process: process })
+                Ok(Self { tools, name, client, call_time, process })
             }
             Err(mut why) => {
-                if let Some(Process { outside, last_words }) = process {
+                if let Some(Process { outside, reading, log }) = process {
                     outside.stop().await;
-                    why.extend(
-                        last_words
-                            .await
-                            .ok()
-                            .filter(|words| !words.is_empty())
-                            .map(|words| format!("; it said: {words}")),
-                    );
+                    let _ = reading.await;
+                    why.push_str(&last_words(&log));
                 }
                 Err(Failure::new(
                     Code::ExtensionFailed,
@@ -101,7 +104,10 @@ impl Server {
             Ok(Ok(result)) if result.is_error == Some(true) => Err(refused(text_of(&result))),
             Ok(Ok(result)) => Ok(text_of(&result)),
             Ok(Err(ServiceError::McpError(error))) => Err(refused(error.message.into_owned())),
-            Ok(Err(error)) => Err(failed(format!("failed: {}", clip(&error.to_string(), 300)))),
+            Ok(Err(error)) => {
+                let said = self.process.as_ref().map(|process| last_words(&process.log)).unwrap_or_default();
+                Err(failed(format!("failed: {}{said}", clip(&error.to_string(), 300))))
+            }
             Err(_) => Err(failed(format!("gave no answer in {} s", self.call_time.as_secs()))),
         }
     }
@@ -128,19 +134,21 @@ async fn connect(
     let spawned = std::fs::create_dir_all(&dir).and_then(|()| Outside::spawn(&words, &dir, &env));
     let (outside, stdin, stdout, stderr) =
         spawned.map_err(|error| format!("`{}` can't be run: {error}", words.first().map_or("", String::as_str)))?;
-    *process = Some(Process { outside, last_words: AbortOnDropHandle::new(tokio::spawn(last_words(stderr))) });
+    let (tail, log) = watch::channel(Vec::new());
+    *process = Some(Process { outside, reading: AbortOnDropHandle::new(tokio::spawn(keep_tail(stderr, tail))), log });
     ().serve_with_lifecycle((stdout, stdin), lifecycle).await.map_err(|error| error.to_string())
 }
 
 /// Keeps reading, so that the server never blocks on its log.
-async fn last_words(mut stderr: ChildStderr) -> String {
+async fn keep_tail(mut stderr: ChildStderr, tail: watch::Sender<Vec<u8>>) {
     const KEPT: usize = 500;
-    let (mut tail, mut chunk) = (Vec::new(), vec![0; 4096]);
+    let mut chunk = vec![0; 4096];
     while let Ok(length @ 1..) = stderr.read(&mut chunk).await {
-        tail.extend_from_slice(&chunk[..length]);
-        tail.drain(..tail.len().saturating_sub(KEPT));
+        tail.send_modify(|tail| {
+            tail.extend_from_slice(&chunk[..length]);
+            tail.drain(..tail.len().saturating_sub(KEPT));
+        });
     }
-    printable(&String::from_utf8_lossy(&tail)).trim().to_owned()
 }
 
 impl Tool {
@@ -148,8 +156,9 @@ impl Tool {
         let wanted = format!("ext_{server}_{}", tool.name);
         let mut name: String =
             wanted.chars().map(|c| if c.is_ascii_alphanumeric() || c == '-' { c } else { '_' }).collect();
-        if name.len() > 64 {
-            name = format!("{}_{}", &name[..57], &digest_of(wanted.as_bytes())[..6]);
+        // Two names that differ only in what was replaced or cut must stay apart.
+        if name.len() > 64 || name != wanted {
+            name = format!("{}_{}", &name[..name.len().min(57)], &digest_of(wanted.as_bytes())[..6]);
         }
         let description = clip(tool.description.as_deref().unwrap_or_default(), MAX_DESCRIPTION_BYTES).into_owned();
         Self { name, own_name: tool.name.to_string(), description, schema: tool.schema_as_json_value() }

@@ -17,6 +17,8 @@ impl Orchestrator {
             self.store().send(&id, Command::Cancel).await?;
             // No daemon should take up a job that nobody wants.
             self.store().set_caller(&id, None).await?;
+            // Its repository may be gone, and then it stays `interrupted`.
+            let _ = self.end_orphan(&id, Failure::cancelled()).await;
         }
         self.services.running.get(&id).inspect(|cancel| cancel.cancel());
         Ok(())

@@ -1,14 +1,15 @@
 //! Takes up work that was interrupted, cancelled or failed.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 use std::time::Duration;
 
 use super::Orchestrator;
 use super::dispatch::expand;
-use crate::actors::{Git, JobContext, TRY_AGAIN};
+use crate::actors::{self, Git, JobContext, TRY_AGAIN};
 use crate::config::{Config, StoredEnvironment};
 use crate::git::Base;
-use crate::model::{Code, EventKind, Evolution, Failure, Id, Outcome, Plan, PlanOutcome, Result, Status, Task};
+use crate::model::{Code, Evolution, Failure, Id, Outcome, Plan, PlanOutcome, Result, Status, Task};
 use crate::policy;
 use crate::sandbox::Host;
 use crate::store::{Job, Lock, NewWork, Step, TaskRecord};
@@ -48,18 +49,21 @@ impl Orchestrator {
         if self.store().is_held(id) {
             return Err(is_running(id));
         }
-        let adopted = async {
-            let config = Config::load_with(self.store().job(id).await?.repo, caller.restore(&self.config().env))?;
-            self.with_config(config)?.go_on(id, None, Failures::Keep).await.map(drop)
-        };
-        match adopted.await {
-            Err(failure) if !failure.retryable => {
-                let note = EventKind::Note { text: format!("the daemon could not go on with this: {failure}") };
-                self.store().write(Step::of(id).event(&note)).await?;
-                self.store().set_caller(id, None).await
-            }
-            result => result,
+        let config = Config::load_with(self.store().job(id).await?.repo, caller.restore(&self.config().env)?)?;
+        self.with_config(config)?.go_on(id, None, Failures::Keep).await.map(drop)
+    }
+
+    /// Ends unfinished work that no process runs, and keeps what it has done.
+    pub(crate) async fn end_orphan(&self, id: &Id, failure: Failure) -> Result<()> {
+        let job = self.store().job(id).await?;
+        let Some(_lock) = self.store().try_lock(&job.id)? else { return Ok(()) };
+        self.store().set_caller(id, None).await?;
+        if !self.store().is_open(id).await? {
+            return Ok(());
         }
+        let (git, host) = tokio::try_join!(self.git(&job.repo), self.host())?;
+        let job = JobContext::new(self.services.clone(), job.id, job.request, host, git, None);
+        Box::pin(actors::abandon(Arc::new(job), id, failure)).await
     }
 
     async fn go_on(&self, id: &str, edited: Option<Plan>, failures: Failures) -> Result<Id> {

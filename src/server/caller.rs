@@ -29,17 +29,20 @@ pub fn folder(given: Option<&str>, own: Option<&Path>, config: &Config) -> Resul
     }
 }
 
-/// A command that blocks until the work has ended, and prints its outcome. Its retries outlast a restart of the daemon.
+/// A command that blocks until the work has ended, and prints its outcome, whatever becomes of the daemon.
 pub fn wait_command(id: &str, port: Option<u16>, is_windows: bool, config: &Config) -> String {
-    const FLAGS: &str = "-fsS --noproxy 127.0.0.1 --retry 150 --retry-delay 2 --retry-all-errors";
-    let has_curl = config.env.find_program("curl").is_some();
+    let curl = |port: u16, retries: u32| {
+        format!(
+            "-fsS --noproxy 127.0.0.1 --retry {retries} --retry-delay 1 --retry-all-errors http://127.0.0.1:{port}/task/{id}/wait"
+        )
+    };
+    let program = super::registry::Program::installed().map_or("brant".into(), |program| program.path);
+    let [home, program] = [&config.home, &program].map(|path| shell_quote(&path.to_string_lossy()));
+    let own = format!("BRANT_HOME={home} {program} wait {id} --json");
     match port {
-        Some(port) if is_windows => format!("curl.exe {FLAGS} http://127.0.0.1:{port}/task/{id}/wait"),
-        Some(port) if has_curl => format!("curl {FLAGS} http://127.0.0.1:{port}/task/{id}/wait"),
-        _ => {
-            let program = super::registry::Program::installed().map_or("brant".into(), |program| program.path);
-            let [home, program] = [&config.home, &program].map(|path| shell_quote(&path.to_string_lossy()));
-            format!("BRANT_HOME={home} {program} wait {id} --json")
-        }
+        // No one line has a fallback in both cmd and Windows PowerShell.
+        Some(port) if is_windows => format!("curl.exe {}", curl(port, 300)),
+        Some(port) if config.env.find_program("curl").is_some() => format!("curl {} || {own}", curl(port, 10)),
+        _ => own,
     }
 }

@@ -7,10 +7,10 @@ use serde::Serialize;
 use serde_json::Value;
 use tokio::time::{sleep, timeout};
 
-use super::registry::{Entry, LOCK, Program, Registry};
+use super::registry::{DRAINING, Entry, LOCK, Program, Registry};
 use super::{Submission, caller};
-use crate::config::Config;
-use crate::model::{Code, Failure, Id, OrFail, Result};
+use crate::config::{Config, Environment};
+use crate::model::{Code, Failure, Id, OrFail, Result, Status, Work};
 use crate::orchestrator::Orchestrator;
 
 const PAUSE: Duration = Duration::from_millis(10);
@@ -35,9 +35,12 @@ impl Daemon {
             }
             Ok(None)
         };
-        timeout(PATIENCE, found)
-            .await
-            .unwrap_or_else(|_| Err(Failure::new(Code::DaemonFailed, "the daemon is running and doesn't answer")))
+        let silent = |_| {
+            let pid = Registry::of(&orchestrator.config().home)?.entry().map_or(0, |entry| entry.pid);
+            Err(Failure::new(Code::DaemonFailed, "the daemon is running and doesn't answer")
+                .hint(format!("End it with `kill -9 {pid}`. The next one goes on with its work.")))
+        };
+        timeout(PATIENCE, found).await.unwrap_or_else(silent)
     }
 
     /// The entry may be a dead daemon's, and its port another program's by now.
@@ -109,16 +112,46 @@ impl Daemon {
         }
     }
 
-    /// Stops it, and returns how many jobs it leaves for the next one.
-    pub async fn stop(self, orchestrator: &Orchestrator) -> Result<u64> {
-        let reply = self.post("/api/stop", &()).await?;
+    /// Stops the daemon, and any older one that is finishing its work. If one ran, it returns how many jobs are left
+    /// for the next. It reads no settings, since a mistake in them should not keep a daemon from being stopped.
+    pub async fn stop() -> Result<Option<usize>> {
+        let orchestrator = Orchestrator::start(Config::defaults(Environment::current().state_folder()?)).await?;
+        let (store, daemon) = (orchestrator.store(), Self::find(&orchestrator).await?);
+        if daemon.is_none() && store.try_lock(DRAINING)?.is_some() {
+            return Ok(None);
+        }
+        Registry::of(&orchestrator.config().home)?.mark_stopped()?;
         let gone = async {
-            while Self::find(orchestrator).await?.is_some_and(|daemon| daemon.entry.pid == self.entry.pid) {
-                sleep(PAUSE).await;
+            drop(store.lock(DRAINING).await?);
+            if let Some(daemon) = daemon {
+                daemon.post("/api/stop", &()).await?;
+                while Self::find(&orchestrator).await?.is_some_and(|found| found.entry.pid == daemon.entry.pid) {
+                    sleep(PAUSE).await;
+                }
             }
-            Ok(reply["unfinished"].as_u64().unwrap_or_default())
+            Ok(Some(store.jobs_with_callers().await?.len()))
         };
         timeout(PATIENCE, gone).await.or_fail(Code::DaemonFailed, "waiting for the daemon to stop")?
+    }
+
+    /// If the work is a daemon's and that has died, starts another. Returns whether it did.
+    pub(super) async fn revive(orchestrator: &Orchestrator, id: &str) -> Result<bool> {
+        let is_orphan =
+            orchestrator.work(id).await?.status() == Status::Interrupted && orchestrator.is_pending(id).await?;
+        if is_orphan { Self::ensure(orchestrator).await.map(|_| true) } else { Ok(false) }
+    }
+
+    /// Waits for work, and replaces a daemon that dies meanwhile. One that the user stopped stays stopped.
+    pub async fn wait(orchestrator: &Orchestrator, id: &str) -> Result<Work> {
+        loop {
+            let work = orchestrator.wait(id).await?;
+            if work.status() != Status::Interrupted
+                || Registry::of(&orchestrator.config().home)?.is_stopped()
+                || !Self::revive(orchestrator, id).await?
+            {
+                return orchestrator.work(id).await;
+            }
+        }
     }
 
     /// Its port on loopback.

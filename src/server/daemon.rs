@@ -1,5 +1,6 @@
 //! The daemon's life: one for each home, until it is stopped, long idle, or older than its binary.
 
+use std::collections::HashSet;
 use std::net::{Ipv4Addr, SocketAddr};
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -12,12 +13,12 @@ use tokio::time::{Instant, sleep, timeout};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::{AbortOnDropHandle, TaskTracker};
 
-use super::registry::{Entry, LOCK, Program, Registry};
+use super::registry::{DRAINING, Entry, LOCK, Program, Registry};
 use super::{Submission, Toolset, caller, client, http};
 use crate::config::Config;
-use crate::model::{Code, Failure, Id, OrFail, Result};
+use crate::model::{Code, EventKind, Failure, Id, OrFail, Result};
 use crate::orchestrator::Orchestrator;
-use crate::store::Lock;
+use crate::store::{Lock, Step};
 
 const TICK: Duration = Duration::from_millis(500);
 const RETENTION_PAUSE: Duration = Duration::from_secs(3600);
@@ -48,6 +49,8 @@ pub struct Service {
     pub token: String,
     /// Has a member for each request or submission in flight.
     pub requests: TaskTracker,
+    /// Has a member for each submission that is not a job yet.
+    starting: TaskTracker,
     pub last_request: watch::Sender<Instant>,
     pub stop: CancellationToken,
     /// A newer binary that a client has.
@@ -81,6 +84,7 @@ pub async fn serve(
         port,
         token: registry.renew_token()?,
         requests: TaskTracker::new(),
+        starting: TaskTracker::new(),
         last_request: watch::Sender::new(Instant::now()),
         stop: CancellationToken::new(),
         successor: watch::Sender::new(None),
@@ -103,6 +107,7 @@ pub async fn serve(
             successor = service.until_done(&program) => successor,
             never = apply_retention(&orchestrator) => match never {},
         };
+        let _still_here = orchestrator.store().try_share(DRAINING)?;
         draining.cancel();
         port_is_free.cancelled().await;
         drop((adopting, lock));
@@ -110,7 +115,7 @@ pub async fn serve(
         if let (Some(successor), Role::OnDemand) = (&successor, &service.role) {
             client::spawn(successor, config)?;
         }
-        while service.is_busy() {
+        while service.is_busy() && !registry.is_stopped() {
             sleep(TICK / 10).await;
         }
         let _ = timeout(2 * TICK, server).await;
@@ -120,9 +125,9 @@ pub async fn serve(
     };
     let ending = tokio::select! {
         ending = retire => ending,
-        () = stop => Ok(Ending::Exit),
+        () = stop => registry.mark_stopped().map(|()| Ending::Exit),
         // The pause lets the answer to the request out.
-        () = async { service.stop.cancelled().await; sleep(TICK / 10).await } => Ok(Ending::Exit),
+        () = async { service.stop.cancelled().await; sleep(TICK / 10).await } => registry.mark_stopped().map(|()| Ending::Exit),
     };
     // Dropping it would race with its workers, which could record themselves as failed.
     std::mem::forget(service);
@@ -188,7 +193,8 @@ impl Service {
         let service = self.clone();
         let start = async move {
             let most = service.orchestrator.config().server.max_jobs;
-            if service.orchestrator.active() >= most {
+            let _place = service.starting.token();
+            if service.orchestrator.active() + service.starting.len() > most {
                 return Err(Failure::new(
                     Code::QueueFull,
                     format!("the daemon has {most} unfinished plans and tasks, which is its limit"),
@@ -215,13 +221,28 @@ fn listen(ports: impl Iterator<Item = u16>) -> Result<(TcpListener, u16)> {
         .ok_or_else(|| Failure::new(Code::DaemonFailed, "no port on 127.0.0.1 can be opened"))
 }
 
-/// Oldest first, which keeps each session in order. An engine that is still starting is waited for.
+/// Oldest first, which keeps each session in order. An engine that may be starting is waited for.
 async fn adopt(orchestrator: Arc<Orchestrator>, mut orphans: Vec<(Id, Option<Lock>)>) {
+    let (began, patience) = (Instant::now(), Duration::from_secs(orchestrator.config().engine.startup_secs));
+    let mut told = HashSet::new();
     while !orphans.is_empty() {
-        for orphan in std::mem::take(&mut orphans) {
-            if Box::pin(orchestrator.adopt(&orphan.0)).await.is_err() {
-                orphans.push(orphan);
+        for (id, claim) in std::mem::take(&mut orphans) {
+            let Err(failure) = Box::pin(orchestrator.adopt(&id)).await else { continue };
+            let is_elsewhere = failure.code == Code::AlreadyRunning;
+            if !is_elsewhere && (!failure.retryable || began.elapsed() > patience) {
+                let cause = Failure::new(Code::Interrupted, format!("the daemon could not go on with this: {failure}"));
+                let _ = Box::pin(
+                    orchestrator
+                        .end_orphan(&id, cause.hint(format!("{} Then `brant resume` takes it up.", failure.hint))),
+                )
+                .await;
+                continue;
             }
+            if !is_elsewhere && told.insert(id.clone()) {
+                let note = EventKind::Note { text: format!("the daemon is waiting to go on with this: {failure}") };
+                let _ = orchestrator.store().write(Step::of(&id).event(&note)).await;
+            }
+            orphans.push((id, claim));
         }
         sleep(if orphans.is_empty() { Duration::ZERO } else { 2 * TICK }).await;
     }

@@ -11,6 +11,9 @@ use crate::model::{Code, OrFail, Result, random_hex};
 /// The name of the lock that the one daemon of a home holds.
 pub const LOCK: &str = "daemon";
 
+/// Shared by the daemons that have handed over to a newer one, and are finishing their work.
+pub const DRAINING: &str = "draining daemons";
+
 pub struct Registry(PathBuf);
 
 /// The latest daemon. It is alive only while the lock is held.
@@ -60,7 +63,17 @@ impl Registry {
     }
 
     pub fn enter(&self, entry: &Entry) -> Result<()> {
+        let _ = std::fs::remove_file(self.0.join("stopped"));
         self.write("info.json", &serde_json::to_string(entry).or_fail(Code::Io, "the path of brant's binary")?)
+    }
+
+    /// Whether the user has stopped the daemon, and none has started since.
+    pub fn is_stopped(&self) -> bool {
+        self.0.join("stopped").exists()
+    }
+
+    pub fn mark_stopped(&self) -> Result<()> {
+        self.write("stopped", "")
     }
 
     pub fn token(&self) -> Option<String> {

@@ -65,6 +65,10 @@ impl Submission {
             (None, Some(task), None, None) => orchestrator.dispatch(task, options).await,
             (Some(plan), None, None, None) => orchestrator.dispatch_plan(plan, options).await,
             (None, None, Some(evolve), None) => orchestrator.evolve(evolve, options).await,
+            (.., Some(_)) if options.apply || options.base.is_some() => {
+                Err(Failure::new(Code::InvalidInput, "resumed work keeps the `apply` and `base` that it had")
+                    .hint("Leave them out, and land the work afterwards."))
+            }
             (edited, None, None, Some(id)) => orchestrator.resume(&id, edited).await,
             _ => Err(Failure::new(Code::InvalidInput, "give exactly one of `task`, `plan`, `evolve` and `resume`")),
         }

@@ -86,15 +86,14 @@ pub async fn anser(orchestrator: &Orchestrator, work: &Work) -> Result<Value> {
     let until =
         if done { origin.updated_ms } else { std::time::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as u64 };
     let (mut value, is_error) = (outcome(work, FIRST_PAGE), done && work.status() != Status::Completed);
-    let session = match value["session_id"].as_str() {
-        Some(session) => Some(session.to_owned()),
-        None => orchestrator.store().job(work.id()).await?.request.evolve.and_then(|evolve| evolve.session),
-    };
+    let request = orchestrator.store().job(work.id()).await?.request;
+    let session = value["session_id"].as_str().map(str::to_owned).or_else(|| request.evolve?.session);
+    let dir: std::path::PathBuf = origin.repository.join(request.subfolder).components().collect();
     let more = json!({
         "found": true,
         "taskId": work.id(),
         "sessionId": session,
-        "cwd": origin.repository.to_string_lossy(),
+        "cwd": dir.to_string_lossy(),
         "done": done,
         "isError": is_error,
         "elapsed_s": until.saturating_sub(origin.created_ms) / 1000,

@@ -29,6 +29,10 @@ impl Store {
         self.try_with(name, File::try_lock)
     }
 
+    pub fn try_share(&self, name: &str) -> Result<Option<Lock>> {
+        self.try_with(name, File::try_lock_shared)
+    }
+
     fn try_with(&self, name: &str, lock: fn(&File) -> Result<(), TryLockError>) -> Result<Option<Lock>> {
         let path = self.lock_path(name);
         let file = std::fs::create_dir_all(self.home.join("locks"))
@@ -53,7 +57,7 @@ impl Store {
 
     /// Lets one command run beside any others, unless some process is measuring or waiting to.
     pub fn try_command(&self) -> Result<Option<Lock>> {
-        if self.is_held(PAUSE) { Ok(None) } else { self.try_with(COMMANDS, File::try_lock_shared) }
+        if self.is_held(PAUSE) { Ok(None) } else { self.try_share(COMMANDS) }
     }
 
     /// Keeps every process from starting commands, and waits for those that are running.

@@ -345,7 +345,7 @@ impl Ledger {
             }
             self.outcome.applied = failure.is_none();
         }
-        finish(&self.runner, &mut self.outcome, failure.clone()).await.map(|()| failure)
+        finish(&self.runner, &mut self.outcome, None, failure.clone()).await.map(|()| failure)
     }
 
     /// Ends a plan that can't go on.
@@ -353,14 +353,15 @@ impl Ledger {
         let job = &runner.job;
         for record in job.store().tasks_of(&job.id).await? {
             job.services.running.remove(&record.outcome.id);
-            let cause = if record.progress.head.is_some() {
+            let cause = if record.progress.head.is_some() || failure.code == Code::Interrupted {
                 failure.clone()
             } else {
                 never_began(failure.code == Code::Cancelled)
             };
             worker::abandon(job, &record.outcome.id, cause).await?;
         }
-        finish(runner, &mut job.store().plan(&job.id).await?.0, Some(failure)).await
+        let (mut outcome, landing) = job.store().plan(&job.id).await?;
+        finish(runner, &mut outcome, landing.as_ref(), Some(failure)).await
     }
 }
 
@@ -373,12 +374,20 @@ fn never_began(is_cancelled: bool) -> Failure {
     }
 }
 
-async fn finish(runner: &Runner, outcome: &mut PlanOutcome, failure: Option<Failure>) -> Result<()> {
+async fn finish(
+    runner: &Runner,
+    outcome: &mut PlanOutcome,
+    landing: Option<&Landing>,
+    failure: Option<Failure>,
+) -> Result<()> {
     outcome.status = failure.as_ref().map_or(Status::Completed, |failure| Status::after(failure.code));
     outcome.error = failure;
     runner
         .job
         .store()
-        .write(Step::plan(outcome).event(&EventKind::Finished { status: outcome.status, error: outcome.error.clone() }))
+        .write(
+            Step::reopened(outcome, landing)
+                .event(&EventKind::Finished { status: outcome.status, error: outcome.error.clone() }),
+        )
         .await
 }

@@ -24,7 +24,7 @@ use super::address::{Answer, RestartBudget, spawn, tell};
 use super::check::Runner;
 use super::worker::Assignment;
 use super::{JobContext, Root};
-use crate::model::{Code, Failure, Oid, OrFail, Result};
+use crate::model::{Code, Failure, Id, Oid, OrFail, Result};
 use crate::policy::schedule::Schedule;
 use crate::telemetry::spans;
 
@@ -53,6 +53,14 @@ pub async fn run(root: Root, job: Arc<JobContext>, cancel: CancellationToken, sp
             Err(failure) => return Ledger::abandon(&runner, failure).await,
             Ok(()) => return Ok(()),
         }
+    }
+}
+
+/// Ends a plan, or one task, that nothing runs any more.
+pub async fn abandon(job: Arc<JobContext>, id: &Id, failure: Failure) -> Result<()> {
+    match id.is_plan() {
+        true => Ledger::abandon(&Runner { id: id.clone(), job, cancel: CancellationToken::new() }, failure).await,
+        false => super::worker::abandon(&job, id, failure).await,
     }
 }
 

@@ -1,5 +1,6 @@
 //! The `anser` toolset: Anser's three tools, as thin adapters.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 
 use serde_json::{Value, json};
@@ -9,7 +10,7 @@ use super::delegate::task_of;
 use super::schemas::*;
 use super::tool::{Hints, Reply, Tool};
 use crate::model::{Action, Code, Evolve, Failure, Result, Status, Task, Work};
-use crate::protocols::text::{decode_document, headline};
+use crate::protocols::text::{decode_document, headline, shell_quote};
 use crate::server::{Submission, views};
 
 const LEAST_TIMEOUT_SECS: u64 = 600;
@@ -105,6 +106,14 @@ pub fn tools() -> Vec<Tool> {
 
 async fn qwen_coworker(call: Call) -> Result<Reply> {
     let (dir, mut task) = (call.dir()?, Task { check: call.get("test_command")?, ..task_of(&call)? });
+    // Anser runs it in `cwd`, and brant runs checks at the repository's root.
+    let (root, real) =
+        (crate::git::root_of(&dir, call.orchestrator().config()).await?, dir.canonicalize().unwrap_or_default());
+    if let Some(folder) = real.strip_prefix(root).ok().filter(|folder| !folder.as_os_str().is_empty()) {
+        task.check = task
+            .check
+            .map(|command| format!("cd {} || exit; {command}", shell_quote(&format!("./{}", folder.display()))));
+    }
     task.budget.timeout_secs = task.budget.timeout_secs.map(|seconds| seconds.max(LEAST_TIMEOUT_SECS));
     if let Action::Prompt(prompt) = &mut task.action {
         task.name = headline(prompt, 40);
@@ -179,7 +188,8 @@ async fn qwen_task(call: Call) -> Result<Reply> {
             Ok(Reply::of(json!({"statuses": Value::from_iter(statuses), "usage": usage})))
         }
         "cancel_all" => {
-            let jobs = orchestrator.store().live_jobs().await?;
+            let mut jobs = BTreeSet::from_iter(orchestrator.store().live_jobs().await?);
+            jobs.extend(orchestrator.store().jobs_with_callers().await?);
             futures_util::future::try_join_all(jobs.iter().map(|job| orchestrator.cancel_and_settle(job))).await?;
             Ok(Reply::of(json!({"cancelled": jobs})))
         }

@@ -89,20 +89,13 @@ impl Call {
     pub async fn wait(&self, id: &str, window: Duration) -> Result<Work> {
         self.server.revive(id).await?;
         let waited = async {
-            if self.context.meta.get_progress_token().is_none() {
-                return self.orchestrator().wait(id).await.map(drop);
-            }
-            let mut events = self.orchestrator().events(id).await?;
-            let since = std::time::SystemTime::now() - self.began.elapsed();
-            let since_ms = since.duration_since(std::time::UNIX_EPOCH).unwrap_or_default().as_millis() as u64;
             let mut steps = 0;
-            while let Some(event) = events.try_next().await? {
-                if let Some(line) = event.kind.headline().filter(|_| event.at_ms >= since_ms) {
-                    steps += 1;
-                    self.progress(steps.into(), None, format!("{}: {line}", event.name)).await;
+            loop {
+                self.follow(id, &mut steps).await?;
+                if !self.server.revive(id).await? {
+                    return Result::Ok(());
                 }
             }
-            Ok(())
         };
         self.context
             .ct
@@ -111,6 +104,22 @@ impl Call {
             .and_then(Result::ok)
             .transpose()?;
         self.orchestrator().work(id).await
+    }
+
+    /// Waits for the end, and reports each new step if the client asks for that.
+    async fn follow(&self, id: &str, steps: &mut u32) -> Result<()> {
+        if self.context.meta.get_progress_token().is_none() {
+            return self.orchestrator().wait(id).await.map(drop);
+        }
+        let since = std::time::UNIX_EPOCH.elapsed().unwrap_or_default().saturating_sub(self.began.elapsed());
+        let mut events = self.orchestrator().events(id).await?;
+        while let Some(event) = events.try_next().await? {
+            if let Some(line) = event.kind.headline().filter(|_| u128::from(event.at_ms) >= since.as_millis()) {
+                *steps += 1;
+                self.progress((*steps).into(), None, format!("{}: {line}", event.name)).await;
+            }
+        }
+        Ok(())
     }
 
     pub async fn unless_cancelled<T>(&self, work: impl Future<Output = T>) -> Result<T> {
@@ -159,13 +168,8 @@ impl Server {
         Ok(caller::wait_command(id, port, self.is_windows.load(Relaxed), self.orchestrator.config()))
     }
 
-    /// If the work's daemon has died, starts another.
-    pub(super) async fn revive(&self, id: &str) -> Result<()> {
-        let is_interrupted =
-            self.service.is_none() && self.orchestrator.work(id).await?.status() == Status::Interrupted;
-        if is_interrupted && self.orchestrator.is_pending(id).await? {
-            Daemon::ensure(&self.orchestrator).await?;
-        }
-        Ok(())
+    /// Returns whether the work's daemon had died, and another was started.
+    pub(super) async fn revive(&self, id: &str) -> Result<bool> {
+        Ok(self.service.is_none() && Daemon::revive(&self.orchestrator, id).await?)
     }
 }

@@ -17,8 +17,9 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
 use rmcp::model::{
-    CallToolRequestParams, CallToolResponse, CancelTaskParams, GetTaskParams, GetTaskResult, Implementation,
-    ListToolsResult, PaginatedRequestParams, ServerCapabilities, ServerConfig, UpdateTaskParams,
+    CallToolRequestParams, CallToolResponse, CancelTaskParams, CompleteRequestParams, CompleteResult, GetTaskParams,
+    GetTaskResult, Implementation, ListToolsResult, PaginatedRequestParams, ServerCapabilities, ServerConfig,
+    UpdateTaskParams,
 };
 use rmcp::service::{RequestContext, RoleServer};
 use rmcp::transport::streamable_http_server::session::local::LocalSessionManager;
@@ -162,7 +163,10 @@ impl ServerHandler for Server {
             self.tools(&context)?.into_iter().find(|(_, tool)| tool.name == request.name).ok_or_else(unknown)?;
         let takes_tasks = context.client_capabilities().is_some_and(|client| client.supports_tasks());
         let run = async {
-            let arguments = enforce(request.arguments.unwrap_or_default(), &tool.input)?;
+            let mut arguments = request.arguments.unwrap_or_default();
+            // To Anser an empty text is none.
+            arguments.retain(|_, value| toolset != Toolset::Anser || value != "");
+            let arguments = enforce(arguments, &tool.input)?;
             (tool.run)(Call::new(self.clone(), tool.name, arguments, context)).await
         };
         let refusal = if matches!(toolset, Toolset::Wlb | Toolset::Tools) { declared::refusal } else { Reply::failure };
@@ -170,6 +174,24 @@ impl ServerHandler for Server {
             Reply { unfinished: Some(id), .. } if takes_tasks => tasks::create(self, &id).await.map_err(protocol_error),
             reply => Ok(reply.into_result().into()),
         }
+    }
+
+    /// brant offers neither logs nor completions, and some clients ask without looking.
+    #[expect(deprecated)]
+    async fn set_level(
+        &self,
+        _: rmcp::model::SetLevelRequestParams,
+        _: RequestContext<RoleServer>,
+    ) -> Result<(), ErrorData> {
+        Ok(())
+    }
+
+    async fn complete(
+        &self,
+        _: CompleteRequestParams,
+        _: RequestContext<RoleServer>,
+    ) -> Result<CompleteResult, ErrorData> {
+        Ok(CompleteResult::default())
     }
 
     async fn get_task(
