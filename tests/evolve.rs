@@ -205,3 +205,15 @@ fn the_example_in_the_docs_runs_as_written() {
     let ran = Ran::of(project.command("sh").args(["-ec", example]).spawn().unwrap());
     assert!(ran.code == 0 && ran.stdout.contains("Measured afresh, steps went from 281802 to "), "{ran:?}");
 }
+
+#[test]
+fn a_fault_of_the_engine_or_of_the_rival_blames_no_candidate() {
+    let project = project(Vec::new()).script(|_| http_error(401, "who?")).env("BRANT_SANDBOX__WRITE", "['~/runs']");
+    project.write("../home/runs/count", "");
+    // The baseline's fourth run fails, which is its first as a rival.
+    project.write("bench.sh", format!("grep -q 'd . d' prime.sh || {{ echo >> ~/runs/count; test $(wc -l < ~/runs/count) != 4 || exit 1; }}; {BENCH}"));
+    let refused = project.brant(&arguments(&["--metric=score", "--generations=1", "--population=1"])).json(1);
+    assert_eq!(json!([refused["error"]["code"], verdicts(&refused)]), json!(["invalid_config", ["pending"]]));
+    let project = project.replies([bound("d * d <= $1")]);
+    assert_eq!(verdicts(&project.brant(&["resume", text(&refused["id"]), "--json"]).json(0)), ["accepted"]);
+}

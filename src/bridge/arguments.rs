@@ -49,6 +49,7 @@ pub fn check(tool: &Tool, mut given: Map<String, Value>) -> Result<Arguments, To
             Argument {
                 text: text_of(&given[name]),
                 may_start_with_dash: parameter.allow_dash || is_the_authors || !parameter.is_text(),
+                is_literal: !parameter.is_text(),
             },
         )
     });

@@ -48,6 +48,8 @@ pub struct Transcript<'a> {
     log: BufWriter<File>,
     logged_bytes: usize,
     lines: u64,
+    /// Patterns see text without its colours, unless one of them names the escape character.
+    looks_for_escapes: bool,
     /// For each stream, so that how the two interleave never changes the result.
     tails: [VecDeque<String>; 2],
     windows: [String; 2],
@@ -84,6 +86,10 @@ impl<'a> Transcript<'a> {
             log: BufWriter::new(log),
             logged_bytes: 0,
             lines: 0,
+            looks_for_escapes: [&tool.progress, &tool.success, &tool.failure]
+                .into_iter()
+                .flatten()
+                .any(|pattern| [r"\x1b", "\x1b"].iter().any(|escape| pattern.as_str().to_lowercase().contains(escape))),
             tails: Default::default(),
             windows: Default::default(),
             found,
@@ -101,12 +107,14 @@ impl<'a> Transcript<'a> {
                     if self.logged_bytes < MAX_LOG_BYTES { "" } else { "\n[the log ends at its limit of 1 GiB]" }
                 );
             }
-            let line = printable(&line);
-            self.report(&line);
+            let shown = printable(&line);
+            let line = if self.looks_for_escapes { &line } else { &shown };
+            let shown = clip(&shown, MAX_LINE_BYTES).into_owned();
+            self.report(line, shown.clone());
             let (tail, window) = (&mut self.tails[stream as usize], &mut self.windows[stream as usize]);
-            tail.push_back(clip(&line, MAX_LINE_BYTES).into_owned());
+            tail.push_back(shown);
             tail.drain(..tail.len().saturating_sub(TAIL_LINES));
-            window.extend([&line, "\n"]);
+            window.extend([line, "\n"]);
             if window.len() > WINDOW_BYTES {
                 self.found.search(self.tool, window);
                 let kept = window.ceil_char_boundary(window.len() - WINDOW_BYTES / 4);
@@ -116,8 +124,7 @@ impl<'a> Transcript<'a> {
         let _ = self.log.flush();
     }
 
-    fn report(&mut self, line: &str) {
-        let shown = clip(line, MAX_LINE_BYTES).into_owned();
+    fn report(&mut self, line: &str, shown: String) {
         (self.tell)(ToolProgress::Line(shown.clone()));
         let last_match =
             self.tool.progress.as_ref().and_then(|pattern| pattern.captures_iter(line).map_while(Result::ok).last());

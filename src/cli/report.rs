@@ -104,7 +104,7 @@ fn plan(plan: &PlanOutcome) -> Vec<String> {
     next.extend(failed.map(|task| {
         [format!("brant show {}", task.id), format!("see why {} did not complete", first_line(&task.name, 48))]
     }));
-    next.extend(plan.error.as_ref().map(|_| {
+    next.extend(plan.error.as_ref().filter(|error| !plan.tasks.is_empty() || error.retryable).map(|_| {
         let purpose =
             if plan.evolution.is_some() { "go on" } else { "try the rest again; add an edited plan file to change it" };
         [format!("brant resume {}", plan.id), purpose.into()]

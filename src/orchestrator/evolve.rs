@@ -1,10 +1,13 @@
 //! Starts an optimisation.
 
+use std::collections::BTreeSet;
+
 use super::dispatch::joined;
 use super::{Options, Orchestrator};
 use crate::actors::JobContext;
 use crate::files::Files;
-use crate::model::{Evolution, Evolve, Globs, Id, PlanOutcome, Result};
+use crate::git::Repo;
+use crate::model::{Evolution, Evolve, Globs, Id, Oid, PlanOutcome, Result};
 use crate::policy::evolve::{self as policy, protect};
 use crate::sandbox::Command;
 use crate::store::{NewWork, Request};
@@ -24,8 +27,7 @@ impl Orchestrator {
         let ready = async { tokio::try_join!(self.host(), self.survey(&options), self.engine_for(&tasks)) };
         let (host, (git, base), engine) = spans::within(span.clone(), ready).await?;
 
-        let files: Vec<_> = git.repo.entries(&base.commit).await?.into_iter().map(|entry| entry.path).collect();
-        let named = protect::named_by(&commands, &files, &Globs::new(&evolve.unprotect)?);
+        let named = benchmark_files(&git.repo, &base.commit, &commands, &Globs::new(&evolve.unprotect)?).await?;
         let protect = [named, evolve.protect.clone(), self.config().project.protect.clone()].concat();
         let mut outcome = PlanOutcome::queued(id.clone(), base.commit.clone(), host.level(), spans::trace_id(&span));
         outcome.warnings = self.warnings(&git.repo, &base);
@@ -49,4 +51,19 @@ impl Orchestrator {
         self.launch(JobContext::new(self.services.clone(), id.clone(), request, host, git, engine), None, lock, span);
         Ok(id)
     }
+}
+
+/// Globs for the files that the commands name, and for the benchmarks that those call in turn.
+async fn benchmark_files(repo: &Repo, base: &Oid, commands: &[&str], exempt: &Globs) -> Result<Vec<String>> {
+    const MOST_SCRIPTS: usize = 32;
+    let paths: Vec<_> = repo.entries(base).await?.into_iter().map(|entry| entry.path).collect();
+    let files = protect::Files { root: &repo.root, paths: &paths, exempt };
+    let mut globs: BTreeSet<_> = commands.iter().flat_map(|command| files.named_by(command)).collect();
+    let scripts: Vec<_> = paths.iter().filter(|path| globs.contains(*path)).take(MOST_SCRIPTS).collect();
+    for script in scripts {
+        let text =
+            repo.read_file(base, script).await?.and_then(|bytes| crate::protocols::text::decode_document(&bytes));
+        globs.extend(files.called_by(&text.unwrap_or_default()));
+    }
+    Ok(globs.into_iter().collect())
 }

@@ -19,7 +19,12 @@ pub struct Metric {
 
 impl Metric {
     pub fn new(name: &str, users_pattern: Option<&str>) -> Result<Self> {
-        let by_name = || format!(r#"(?<![\w.-]){}(?:[ \t]*\([^()\n]*\))?[ \t:="'|]+({NUMBER})"#, regex::escape(name));
+        let by_name = || {
+            format!(
+                r#"(?<![\w.-]){}(?:[ \t]*\([^()\n]*\))?[ \t:="'|]+((?:{NUMBER})(?:[a-z:]\d[\w.:]*)?)"#,
+                regex::escape(name)
+            )
+        };
         let built = RegexBuilder::new(&users_pattern.map_or_else(by_name, str::to_owned))
             .multi_line(true)
             .backtrack_limit(50_000_000)
@@ -44,7 +49,7 @@ impl Metric {
         let found = if self.is_users_pattern { last_in(output) } else { output.lines().rev().find_map(in_line) };
         let text = found.ok_or_else(|| format!("its output has no number for `{}`", self.name))?;
         number(text.trim())
-            .ok_or_else(|| format!("`{}` is `{}`, which is not a finite number", self.name, clip(&text, 40)))
+            .ok_or_else(|| format!("`{}` is `{}`, which is not a plain, finite number", self.name, clip(&text, 40)))
     }
 
     /// By its dotted path, or else by its name at any depth.
@@ -81,6 +86,9 @@ mod tests {
             ("ops", "ops: 5\n{\"ops\": null}", None),
             ("ops", "ops: 1e999", None),
             ("ops", "ops: 1,5", None),
+            ("real", "real 0m9.5s", None),
+            ("t", "t: 1:23.4", None),
+            ("t", "t: 12ms", Some(12.0)),
             ("ops", "ops: 0,125", None),
             ("ops", "loops: 5 ops2 6", None),
         ];

@@ -49,16 +49,15 @@ impl Bench<'_> {
         spans::within(spans::measure(), async {
             let (mut own, mut other) = tokio::try_join!(self.prepare(candidate), self.prepare(rival))?;
             let _quiet = self.quiet().await?;
-            let of_rival = |failure: Failure| failure.at("the best so far, measured again");
             let is_better = loop {
                 if let Some(is_better) = decide(&trial) {
                     break is_better;
                 }
                 // They take turns to go first, since whatever ran last has warmed the caches.
                 let pair = if trial.pairs.len().is_multiple_of(2) {
-                    (self.run(&mut own).await?, self.run(&mut other).await.map_err(of_rival)?)
+                    (self.run(&mut own).await?, self.run_rival(&mut other).await?)
                 } else {
-                    let rivals = self.run(&mut other).await.map_err(of_rival)?;
+                    let rivals = self.run_rival(&mut other).await?;
                     (self.run(&mut own).await?, rivals)
                 };
                 trial.pairs.push(pair);
@@ -67,6 +66,23 @@ impl Bench<'_> {
             Ok((is_better, trial))
         })
         .await
+    }
+
+    /// It has worked before, so its failure is no verdict on the candidate.
+    async fn run_rival(&self, rival: &mut Subject) -> Result<f64> {
+        let mut tries_left = 2;
+        loop {
+            match self.run(rival).await {
+                Err(failure) if failure.code == Code::Unmeasurable && tries_left == 0 => {
+                    return Err(Failure {
+                        code: Code::CommandFailed,
+                        ..failure.at("code that was measured before keeps failing")
+                    });
+                }
+                Err(failure) if failure.code == Code::Unmeasurable => tries_left -= 1,
+                result => return result,
+            }
+        }
     }
 
     async fn quiet(&self) -> Result<[Lock; 2]> {
@@ -91,7 +107,7 @@ impl Bench<'_> {
             Command { text: test_command.clone(), timeout, log: self.runner.new_log("measure")?, log_after: 0 };
         let unmeasured = |why: String| {
             Failure::new(Code::Unmeasurable, format!("`{test_command}` gave no figure: {why}"))
-                .hint(format!("Its output is in {}.", command.log.display()))
+                .hint(format!("It runs at the repository's root, and its output is in {}.", command.log.display()))
         };
         let sandbox = subject.sandbox.take().ok_or_else(|| unmeasured("it ended its own sandbox".into()))?;
         let (output, sandbox) = sandbox.run(&command, &self.runner.cancel).await?;

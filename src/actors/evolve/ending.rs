@@ -2,7 +2,7 @@
 
 use super::Run;
 use crate::actors::{apply, worker};
-use crate::model::{Code, EventKind, Failure, Result, Status, Stop, Verdict};
+use crate::model::{Code, EventKind, Failure, Result, Status, Verdict};
 use crate::policy::evolve::trial::Trial;
 use crate::store::Step;
 use crate::telemetry::spans;
@@ -10,16 +10,17 @@ use crate::telemetry::spans;
 impl Run {
     pub(super) async fn land(&mut self) -> Result<()> {
         let (job, base) = (self.runner.job.clone(), self.outcome.base.clone());
-        let Some(commit) = self.outcome.commit.clone() else {
-            let why = match self.evolution.stopped_by {
-                Some(Stop::Target) => "the baseline meets the target already",
-                _ => "no candidate was measurably better than the baseline",
-            };
-            return Err(Failure::new(Code::NotBetter, why));
-        };
-        if self.evolution.interval.is_none() {
+        while let Some(commit) = self.outcome.commit.clone().filter(|_| self.evolution.interval.is_none()) {
             self.confirm(&commit).await?;
         }
+        let Some(commit) = self.outcome.commit.clone() else {
+            return Err(match self.evolution.candidates.is_empty() {
+                true => {
+                    Failure::new(Code::NotBetter, "the baseline meets the target already").hint("Set a harder target.")
+                }
+                false => Failure::new(Code::NotBetter, "no candidate was measurably better than the baseline"),
+            });
+        };
         let (branch, tip) = (job.request.branch.clone(), commit.clone());
         job.git.run("land", async move |repo| repo.make_branch(&branch, &tip).await).await?;
         self.outcome.branch = Some(job.request.branch.clone());
@@ -31,7 +32,7 @@ impl Run {
         Ok(())
     }
 
-    /// The figure that made it the winner is flattered by that very choice.
+    /// The figure that made it the winner is flattered by that very choice. If its gain doesn't hold, the one before it is next.
     async fn confirm(&mut self, commit: &crate::model::Oid) -> Result<()> {
         self.runner.note("measuring the winner afresh".into()).await?;
         let (holds, trial) = self
@@ -43,13 +44,20 @@ impl Run {
             (self.evolution.best, self.evolution.interval) = (Some(trial.candidate()), Some(trial.interval()));
             return self.save(None).await;
         }
-        let failure = self.not_better(&trial).at("measured afresh");
-        for candidate in self.evolution.candidates.iter_mut().filter(|candidate| candidate.verdict == Verdict::Accepted)
+        let reason = self.not_better(&trial).at("measured afresh").message;
+        if let Some(winner) =
+            self.evolution.candidates.iter_mut().rfind(|candidate| candidate.verdict == Verdict::Accepted)
         {
-            (candidate.verdict, candidate.reason) = (Verdict::Neutral, Some(failure.message.clone()));
+            (winner.verdict, winner.reason) = (Verdict::Neutral, Some(reason));
         }
-        (self.evolution.best, self.outcome.commit) = (self.evolution.baseline, None);
-        Err(failure)
+        let runner_up = self.evolution.accepted().next_back().cloned();
+        self.evolution.best = runner_up.as_ref().map_or(self.evolution.baseline, |runner_up| runner_up.fitness);
+        self.outcome.check = match &runner_up {
+            Some(runner_up) => self.runner.job.store().task(&runner_up.id).await?.outcome.check,
+            None => None,
+        };
+        self.outcome.commit = runner_up.and_then(|runner_up| runner_up.commit);
+        self.save(None).await
     }
 
     /// Ends the tasks that were still open, and then the run.

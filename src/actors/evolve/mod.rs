@@ -26,6 +26,8 @@ use crate::policy::evolve::{self as policy, figure};
 use crate::store::{NewWork, Step, TaskRecord};
 use crate::telemetry::spans;
 
+const TOUCHED_PROTECTED: &str = "a candidate was rejected for changing a protected file; if that is the code to improve, run again with --unprotect";
+
 struct Run {
     root: Root,
     runner: Runner,
@@ -43,6 +45,12 @@ pub async fn run(root: Root, job: Arc<JobContext>, request: Evolve, cancel: Canc
     let mut run = Run { root, runner, request, outcome, evolution, saved_at: Instant::now() };
     let result = Box::pin(run.evolve()).await;
     run.finish(result.err()).await
+}
+
+/// It says nothing about a candidate, and would end the next one too.
+fn is_outside_fault(failure: &Failure) -> bool {
+    failure.code != Code::Cancelled
+        && (failure.retryable || failure.code.is_bad_input() || failure.code == Code::EngineRefused)
 }
 
 impl Run {
@@ -124,13 +132,13 @@ impl Run {
         let job = &self.runner.job;
         let work = async |candidate: &Candidate| {
             let mut record = job.store().task(&candidate.id).await?;
-            if record.outcome.status == Status::Cancelled
-                && !job.store().cancellations(&job.id).await?.contains(&candidate.id)
-            {
+            let was_cut_short = record.outcome.status == Status::Cancelled
+                || record.outcome.error.as_ref().is_some_and(is_outside_fault);
+            if was_cut_short && !job.store().cancellations(&job.id).await?.contains(&candidate.id) {
                 job.store().write(Step::task(record.requeue())).await?;
             }
             if record.outcome.status.is_finished() {
-                return Ok(());
+                return Ok(record.outcome.error);
             }
             let (cancel, span) =
                 (self.runner.cancel.child_token(), spans::task(&candidate.id, &record.task.name, "prompt"));
@@ -146,19 +154,27 @@ impl Run {
             };
             let worked = self.root.assign(record.outcome.session_id.as_deref(), assignment).await;
             job.services.running.remove(&candidate.id);
-            job.store()
-                .task(&candidate.id)
-                .await?
-                .outcome
-                .error
-                .inspect(|failure| spans::record_failure(&span, failure));
-            worked
+            worked?;
+            Result::Ok(
+                job.store()
+                    .task(&candidate.id)
+                    .await?
+                    .outcome
+                    .error
+                    .inspect(|failure| spans::record_failure(&span, failure)),
+            )
         };
-        try_join_all(
+        let failures = try_join_all(
             self.evolution.candidates.iter().filter(|candidate| candidate.verdict == Verdict::Pending).map(work),
         )
         .await?;
-        if self.runner.cancel.is_cancelled() { Err(Failure::cancelled()) } else { Ok(()) }
+        match failures.first() {
+            _ if self.runner.cancel.is_cancelled() => Err(Failure::cancelled()),
+            Some(Some(first)) if failures.iter().all(|failure| failure.as_ref().is_some_and(is_outside_fault)) => {
+                Err(first.clone())
+            }
+            _ => Ok(()),
+        }
     }
 
     async fn judge(&mut self, place: usize) -> Result<()> {
@@ -173,6 +189,11 @@ impl Run {
                 (None, failure.or_else(|| Some(Failure::new(Code::NoChanges, "the worker changed nothing"))))
             }
         };
+        if failure.as_ref().is_some_and(|failure| failure.code == Code::OutOfScope)
+            && !self.outcome.warnings.iter().any(|warning| warning == TOUCHED_PROTECTED)
+        {
+            self.outcome.warnings.push(TOUCHED_PROTECTED.to_owned());
+        }
         let TaskRecord { task, outcome, .. } = &record;
         let candidate = &mut self.evolution.candidates[place];
         candidate.verdict = match &failure {

@@ -19,53 +19,98 @@ const IMPLIED: &[(&[&str], &[&str])] = &[
     (&["go", "test"], &["**/*_test.go"]),
 ];
 
-/// Globs for the files among `files` that the commands name, less those that `exempt` covers.
-pub fn named_by(commands: &[&str], files: &[String], exempt: &Globs) -> Vec<String> {
-    let mut found = BTreeSet::new();
-    for glob in commands.iter().flat_map(|command| guesses(command)) {
-        let Ok(globs) = Globs::new(std::slice::from_ref(&glob)) else { continue };
-        let (exempted, kept): (Vec<_>, Vec<_>) =
-            files.iter().filter(|file| globs.covers(file)).partition(|file| exempt.covers(file));
-        match (exempted.is_empty(), kept.is_empty()) {
-            (true, false) => drop(found.insert(glob)),
-            _ => found.extend(kept.into_iter().map(|file| globset::escape(file))),
-        }
-    }
-    found.into_iter().collect()
+/// A script or a recipe also names the code that is to change, so of its files only these are taken.
+const TELLING: &[&str] = &["bench", "test", "perf", "measure", "spec"];
+
+/// What one repository has, and what the user has freed.
+pub struct Files<'a> {
+    pub root: &'a Path,
+    pub paths: &'a [String],
+    pub exempt: &'a Globs,
 }
 
-fn guesses(command: &str) -> Vec<String> {
-    let words = shlex::split(command).unwrap_or_else(|| vec![command.to_owned()]);
+impl Files<'_> {
+    /// Globs for what a command names, and for what its runner would read, even if a candidate had to create that.
+    pub fn named_by(&self, command: &str) -> Vec<String> {
+        let (named, implied) = guesses(command, self.root);
+        let keep = |glob: String, must_exist: bool| {
+            let Ok(globs) = Globs::new(std::slice::from_ref(&glob)) else { return Vec::new() };
+            let (freed, kept): (Vec<_>, Vec<_>) =
+                self.paths.iter().filter(|path| globs.covers(path)).partition(|path| self.exempt.covers(path));
+            if freed.is_empty() && !(must_exist && kept.is_empty()) {
+                vec![glob]
+            } else {
+                kept.into_iter().map(|path| globset::escape(path)).collect()
+            }
+        };
+        named
+            .into_iter()
+            .flat_map(|glob| keep(glob, true))
+            .chain(implied.into_iter().flat_map(|glob| keep(glob, false)))
+            .collect()
+    }
+
+    /// The benchmarks and tests that a script calls in turn.
+    pub fn called_by(&self, script: &str) -> Vec<String> {
+        let words: BTreeSet<_> = script
+            .split(|c: char| !c.is_alphanumeric() && !"_-./".contains(c))
+            .map(|word| word.trim_start_matches("./"))
+            .collect();
+        let is_named = |path: &&String| {
+            [Some(path.as_str()), path.rsplit('/').next()].into_iter().flatten().any(|name| words.contains(name))
+        };
+        let is_telling = |path: &&String| TELLING.iter().any(|word| path.to_lowercase().contains(word));
+        self.paths
+            .iter()
+            .filter(is_named)
+            .filter(is_telling)
+            .filter(|path| !self.exempt.covers(path))
+            .map(|path| globset::escape(path))
+            .collect()
+    }
+}
+
+/// Every path that the command may mean, and the globs that its runners imply.
+fn guesses(command: &str, root: &Path) -> (Vec<String>, Vec<String>) {
+    let mut words = shlex::split(command).unwrap_or_else(|| vec![command.to_owned()]);
+    // These say where the code under test is.
+    words.retain(|word| word.split_once('=').is_none_or(|(name, _)| !name.ends_with("PATH")));
     // A word may be a whole inner command, an option with its value, or a test's name.
     let parts = words.iter().flat_map(|word| word.split(|c: char| c.is_whitespace() || ";&|<>()=:,'\"`".contains(c)));
     let parts: Vec<_> = parts.filter(|part| !part.is_empty()).collect();
-    let (mut folder, mut guesses) = (PathBuf::new(), Vec::new());
+    let (mut folder, mut named) = (root.to_owned(), Vec::new());
     for (before, part) in std::iter::once("").chain(parts.iter().copied()).zip(&parts) {
         match before {
             "cd" | "-C" => folder.push(part),
-            "-m" => guesses.extend([".py", "/__main__.py"].map(|end| folder.join(part.replace('.', "/") + end))),
-            "--bin" | "--example" | "--bench" | "--test" => guesses.push(format!("**/{part}.rs").into()),
-            _ => guesses.push(folder.join(part)),
+            "-I" => {}
+            "-m" => named.extend([".py", "/__main__.py"].map(|end| folder.join(part.replace('.', "/") + end))),
+            "--bin" | "--example" | "--bench" | "--test" => named.push(root.join(format!("**/{part}.rs"))),
+            _ => named.push(folder.join(part.trim_start_matches("$PWD/"))),
         }
     }
-    guesses.extend(words.iter().filter(|word| word.contains(' ')).map(|word| folder.join(word)));
+    named.extend(words.iter().filter(|word| word.contains(' ')).map(|word| folder.join(word)));
     let is_called =
         |names: &[&str]| names.iter().all(|name| parts.iter().any(|part| part.rsplit('/').next() == Some(name)));
-    guesses.extend(
-        IMPLIED
-            .iter()
-            .filter(|(names, _)| is_called(names))
-            .flat_map(|(_, globs)| globs.iter().map(|glob| folder.join(glob))),
-    );
-    // The folder that a command runs in is the project itself.
-    guesses
+    let implied = IMPLIED
         .iter()
-        .map(|path| tidy(path))
-        .filter(|path| ![String::new(), tidy(&folder), tidy(&folder.join("*"))].contains(path))
-        .collect()
+        .filter(|(names, _)| is_called(names))
+        .flat_map(|(_, globs)| globs.iter().map(|glob| folder.join(glob)));
+    // The folder that a command runs in is the project itself.
+    let whole = [root, &folder, &folder.join("*")].map(tidy);
+    let inside = |path: PathBuf| {
+        Some(
+            Some(tidy(&path))
+                .filter(|path| !whole.contains(path))?
+                .strip_prefix(root)
+                .ok()?
+                .to_string_lossy()
+                .into_owned(),
+        )
+    };
+    (named.into_iter().filter_map(inside).collect(), implied.filter_map(inside).collect())
 }
 
-fn tidy(path: &Path) -> String {
+fn tidy(path: &Path) -> PathBuf {
     let mut tidy = PathBuf::new();
     for part in path.components() {
         match part {
@@ -74,7 +119,7 @@ fn tidy(path: &Path) -> String {
             part => tidy.push(part),
         }
     }
-    tidy.to_string_lossy().into_owned()
+    tidy
 }
 
 #[cfg(test)]
@@ -94,17 +139,24 @@ mod tests {
             "Makefile",
         ]
         .map(String::from);
-        let cases: [(&str, &[&str]); 7] = [
+        let cases: [(&str, &[&str]); 8] = [
             ("./bench --input='my data.txt' . 'my data.txt' *", &["bench", "my data.txt"]),
             ("cd pkg && python speed.py . ../bench", &["bench", "pkg/speed.py"]),
             ("python -m pkg.speed", &["pkg/speed.py"]),
-            ("sh -c 'pytest tests/test_a.py::one'", &["**/test_*.py", "tests/test_a.py"]),
-            ("make run", &["Makefile"]),
+            (
+                "sh -c 'pytest tests/test_a.py::one'",
+                &["**/*_test.py", "**/conftest.py", "**/test_*.py", "tests/test_a.py"],
+            ),
+            ("make run", &["GNUmakefile", "Makefile", "makefile"]),
+            ("PYTHONPATH=pkg /repo/bench", &["bench"]),
             ("cc src/*.c;./a.out", &["src/bench.c"]),
             ("/usr/bin/bench ../bench", &[]),
         ];
+        let files =
+            Files { root: Path::new("/repo"), paths: &files, exempt: &Globs::new(&["src/a.c".into()]).unwrap() };
         for (command, expected) in cases {
-            assert_eq!(named_by(&[command], &files, &Globs::new(&["src/a.c".into()]).unwrap()), expected, "{command}");
+            assert_eq!(Vec::from_iter(BTreeSet::from_iter(files.named_by(command))), expected, "{command}");
         }
+        assert_eq!(files.called_by("run:\n\tcc src/bench.c pkg/lib.py && ./a.out"), ["src/bench.c"]);
     }
 }

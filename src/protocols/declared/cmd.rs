@@ -86,7 +86,8 @@ impl Writer for Cmd {
             Some(begun) => format!("{begun}{line}"),
             None if all.is_empty() => line.to_owned(),
             None if all.ends_with(['(', '&', '|']) || line.starts_with(')') => format!("{all} {line}"),
-            None => format!("{all} & {line}"),
+            // A space before it would become part of what `set` stores.
+            None => format!("{all}& {line}"),
         };
         lines.fold(String::new(), join)
     }

@@ -156,9 +156,44 @@ fn validate(parameter: &Parameter) -> Result<(), (&'static str, String)> {
     parameter.default.iter().try_for_each(|default| check("default", default))
 }
 
+/// Rewrites what Python spells differently. Lines reach a pattern with LF endings.
 fn python_regex(pattern: &str) -> Result<Regex, fancy_regex::Error> {
-    // Python's `\Z` is the very end, which elsewhere is `\z`.
-    let pattern: Vec<_> =
-        pattern.split(r"\\").map(|part| part.replace(r"\Z", r"\z").replace(r"\<", "<").replace(r"\>", ">")).collect();
-    RegexBuilder::new(&pattern.join(r"\\")).multi_line(true).backtrack_limit(50_000_000).build()
+    let (mut rest, mut own, mut class_start) = (pattern, String::new(), None);
+    while let Some(c) = rest.chars().next() {
+        let escaped = rest.strip_prefix('\\').and_then(|after| after.chars().next());
+        let octal = rest.get(1..4).filter(|_| escaped.is_some()).and_then(|digits| u8::from_str_radix(digits, 8).ok());
+        let (length, text) = match (c, escaped, octal) {
+            _ if rest.starts_with(r"\r\n") => (4, r"\n".to_owned()),
+            (_, Some('0'..='3'), Some(byte)) => (4, format!(r"\x{byte:02x}")),
+            (_, Some('Z'), _) => (2, r"\z".to_owned()),
+            (_, Some(plain @ ('<' | '>')), _) => (2, plain.to_string()),
+            (_, Some(other), _) => (1 + other.len_utf8(), format!(r"\{other}")),
+            ('[' | '&' | '~', ..) if class_start.is_some() => (1, format!(r"\{c}")),
+            _ => (c.len_utf8(), c.to_string()),
+        };
+        match c {
+            '[' if class_start.is_none() => class_start = Some(own.len() + 1),
+            ']' if class_start.is_some_and(|start| !matches!(&own[start..], "" | "^")) => class_start = None,
+            _ => {}
+        }
+        own.push_str(&text);
+        rest = &rest[length..];
+    }
+    RegexBuilder::new(&own).multi_line(true).backtrack_limit(50_000_000).build()
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn pythons_spellings_match_what_they_do_there() {
+        for (pattern, text) in [
+            (r"\[[^[]*ERR", "[ ERR"),
+            (r"[[]E]", "[E]"),
+            (r"[]a[]\033\[", "]\x1b["),
+            (r"OK\r\n\Z", "OK\n"),
+            (r"\<a\\Z", r"<a\Z"),
+        ] {
+            assert!(super::python_regex(pattern).unwrap().is_match(text).unwrap(), "{pattern}");
+        }
+    }
 }

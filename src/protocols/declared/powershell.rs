@@ -39,25 +39,34 @@ impl PowerShell {
     }
 
     fn bare(&mut self, value: &str, next: &str) -> Result<String, String> {
-        let ends_word = |c: char| c.is_whitespace() || ";|&,)}]>".contains(c);
+        let ends_word = |c: char| c.is_whitespace() || ";|&)}]>".contains(c);
         let last = self.script.chars().next_back().filter(|_| !self.has_open_quote);
         let follows_token = last.is_some_and(|c| SINGLE.contains(c) || DOUBLE.contains(c) || ")]}@".contains(c));
-        if follows_token || !next.trim_start_matches(continues_word).chars().next().is_none_or(ends_word) {
-            return Err("touches a quote, a bracket or a variable, where PowerShell would split it off; the template must put the whole word in double quotes".into());
-        }
-        if last.is_some_and(continues_word) && value.contains(['*', '?', '[']) && !self.on_windows {
-            return Err("holds a wildcard, which PowerShell expands within a word".into());
-        }
+        // PowerShell hands a program a list such as `a,'b c'` with its quotes, and split at its spaces.
+        let follows_comma = self.script.trim_end_matches(continues_word).ends_with(',');
         // As a string it would change what `1 + {n}` or `{n} -gt 9` means.
-        if !self.has_open_quote
-            && !next.starts_with('>')
-            && !self.follows_variable()
+        if !follows_token
+            && self.takes_literal(next)
             && value.parse::<i32>().is_ok_and(|number| number.to_string() == value)
         {
             return Ok(value.to_owned());
         }
+        if follows_token
+            || follows_comma
+            || !next.trim_start_matches(continues_word).chars().next().is_none_or(ends_word)
+        {
+            return Err("touches a quote, a bracket, a comma or a variable, where PowerShell would split it off; the template must put the whole word in double quotes".into());
+        }
+        if last.is_some_and(continues_word) && value.contains(['*', '?', '[']) && !self.on_windows {
+            return Err("holds a wildcard, which PowerShell expands within a word".into());
+        }
         let opening = if std::mem::replace(&mut self.has_open_quote, true) { "" } else { "'" };
         Ok(opening.to_owned() + &escape(value, SINGLE, None))
+    }
+
+    fn takes_literal(&self, next: &str) -> bool {
+        let is_bare = matches!(self.within.last(), None | Some(Within::Parentheses)) && !self.is_escaped;
+        is_bare && !self.has_open_quote && !next.starts_with('>') && !self.follows_variable()
     }
 
     fn follows_variable(&self) -> bool {
@@ -121,6 +130,15 @@ impl Writer for PowerShell {
             _ => self.bare(value, next)?,
         };
         self.script.push_str(&quoted);
+        Ok(())
+    }
+
+    /// The string `'false'` would count as true.
+    fn literal(&mut self, value: &str, next: &str) -> Result<(), String> {
+        if !self.takes_literal(next) || next.starts_with(continues_word) {
+            return self.value(value, next);
+        }
+        self.script.extend([if value.parse::<bool>().is_ok() { "$" } else { "" }, value]);
         Ok(())
     }
 

@@ -29,6 +29,8 @@ pub struct Argument {
     pub text: String,
     /// Its declaration rules out that a leading dash makes it an unintended option.
     pub may_start_with_dash: bool,
+    /// It is a number or a boolean.
+    pub is_literal: bool,
 }
 
 #[derive(Debug, PartialEq)]
@@ -42,6 +44,9 @@ pub(super) trait Writer {
     fn text(&mut self, text: &str);
     /// `next` is the author's text after it, up to the next placeholder.
     fn value(&mut self, value: &str, next: &str) -> Result<(), String>;
+    fn literal(&mut self, value: &str, next: &str) -> Result<(), String> {
+        self.value(value, next)
+    }
     fn written(&self) -> &str;
     fn finish(self: Box<Self>) -> String;
 }
@@ -115,6 +120,7 @@ impl Template {
             {
                 Some(c) => Err(format!("holds {c:?}, which no value in a `command_template` may")),
                 None if is_option => Err(LOOKS_LIKE_AN_OPTION.to_owned()),
+                None if argument.is_literal => writer.literal(&argument.text, &next),
                 None => writer.value(&argument.text, &next),
             };
             written.map_err(|why| Refusal { name: name.clone(), why })?;
@@ -188,8 +194,14 @@ mod tests {
 
     fn check(dialect: Dialect, cases: &[(&str, &str, Option<&str>)]) {
         for &(template, value, expected) in cases {
-            let arguments =
-                HashMap::from([("v".to_owned(), Argument { text: value.to_owned(), may_start_with_dash: false })]);
+            let arguments = HashMap::from([(
+                "v".to_owned(),
+                Argument {
+                    text: value.to_owned(),
+                    may_start_with_dash: false,
+                    is_literal: ["false", "1.5"].contains(&value),
+                },
+            )]);
             let script = Template::parse(template).unwrap().script(dialect, &arguments).ok();
             assert_eq!(script.as_deref(), expected, "{template} with {value}");
         }
@@ -206,7 +218,7 @@ mod tests {
                 (r#"a "{v}""#, r"C:\a^b!\", Some(r#"a "C:\a^b!\\""#)),
                 ("a {v}{v}", "a b", Some(r#"a "a ba b""#)),
                 ("a {v}>f", "2", Some(r#"a "2">f"#)),
-                ("a ^\n  b\n\nrem it\nif x (\n  c {v}\n)\n", "", Some(r#"a b & if x ( c "" )"#)),
+                ("a ^\n  b\n\nrem it\nif x (\n  c {v}\n)\n", "", Some(r#"a b& if x ( c "" )"#)),
                 ("a {v}", "%PATH%", None),
                 ("a {v}", "a\"b", None),
                 ("call a {v}", "a^b", None),
@@ -235,6 +247,10 @@ mod tests {
             &[
                 ("$a = {v}", "Stop-Computer", Some("$a = 'Stop-Computer'")),
                 ("exit {v}", "3", Some("exit 3")),
+                ("if ({v}) {{ a -b:{v} '{v}' }}", "false", Some("if ($false) { a -b:$false 'false' }")),
+                ("{v} * 2", "1.5", Some("1.5 * 2")),
+                ("a x,{v}", "b c", None),
+                ("a {v}/x,y", "b c", None),
                 (r"a {v}\b.txt; c", "it’s", Some(r"a 'it’’s\b.txt'; c")),
                 ("<# {v} #>", "a #", None),
                 ("a --% {v}", "%PATH%", None),
