@@ -16,7 +16,9 @@ use crate::protocols::text::{clip, some_of};
 
 /// The servers of one job. Each starts when a task first asks for it, and all end with the job.
 #[derive(Default)]
-pub struct Extensions(DashMap<String, Arc<Mutex<Option<Result<Arc<Server>>>>>>);
+pub struct Extensions(DashMap<String, Arc<Mutex<LastStart>>>);
+
+type LastStart = Option<Result<Arc<Server>>>;
 
 impl Extensions {
     /// One that has died is started again. One that never started is not, since every task would wait for it.

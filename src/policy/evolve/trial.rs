@@ -31,7 +31,7 @@ impl Trial {
         match pairs {
             0 => None,
             _ if self.is_exact() && (gain <= 0.0 || pairs > 1) => Some(gain > 0.0),
-            ..LEAST_PAIRS => None,
+            1..LEAST_PAIRS => None,
             _ if gain > CRITICAL[pairs - LEAST_PAIRS] * error => Some(true),
             MOST_PAIRS.. => Some(false),
             _ if gain <= 0.0 || (pairs >= MOST_PAIRS / 2 && gain < error) => Some(false),

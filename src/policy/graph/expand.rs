@@ -92,7 +92,7 @@ pub fn validate(task: &Task) -> Result<()> {
         ),
         (task.session.is_some() && !task.needs_model(), "only a `prompt` task can have a session", "Remove `session`."),
         (
-            !(task.extensions.is_empty() && task.tools.is_empty()) && !task.needs_model(),
+            task.extensions.len() + task.tools.len() > 0 && !task.needs_model(),
             "only a `prompt` task can use tools or extensions",
             "Remove `tools` and `extensions`.",
         ),
