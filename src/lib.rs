@@ -19,7 +19,19 @@
 //! # }
 //! ```
 //!
-//! [`Files`] offers the workers' edit tools by themselves.
+//! | to | use |
+//! | --- | --- |
+//! | start work | [`Orchestrator::dispatch`], [`Orchestrator::dispatch_plan`], [`Orchestrator::evolve`] |
+//! | follow it | [`Orchestrator::wait`], [`Orchestrator::events`], [`Orchestrator::live`], [`Orchestrator::timeline`] |
+//! | act on it | [`Orchestrator::steer`], [`Orchestrator::cancel`], [`Orchestrator::resume`], [`Orchestrator::land`] |
+//! | add tools, or vet calls | [`Builder::tool`], [`Builder::approve`] |
+//! | edit files without a worker | [`Files`] |
+//!
+//! Every error is a [`Failure`] with a [`Code`]. Work that fails is no error: its [`Outcome`] says why.
+//!
+//! The library installs no globals, prints nothing and never exits. Its spans go to the program's global `tracing`
+//! subscriber, under the span that is current at dispatch. Filter out the `ractor` target, or use [`Telemetry`].
+//! With `default-features = false` there is no command line, server or NATS client.
 
 #![deny(missing_docs, unsafe_code)]
 // The daemon is the only user of some of the orchestrator.
@@ -49,7 +61,7 @@ mod store;
 mod telemetry;
 mod worktree;
 
-pub use actors::CustomTool;
+pub use actors::{CustomTool, Proposal};
 pub use ast::{AstMatch, Query};
 pub use bridge::{DeclaredTools, ToolCode, ToolEnvelope, ToolError, ToolProgress};
 pub use config::{
@@ -60,10 +72,10 @@ pub use config::{
 pub use engine::{EngineState, EngineStatus};
 pub use files::{Change, EditOptions, EditReport, FileChange, Files};
 pub use model::{
-    Action, Budget, Candidate, CheckResult, Code, Event, EventKind, Evolution, Evolve, Failure, Id, Listing, Oid,
-    Origin, Outcome, Plan, PlanOutcome, Result, Rewrite, SandboxLevel, Status, Stop, Task, ToolCall, Usage, Verdict,
-    Work,
+    Action, Budget, Candidate, CheckResult, Code, Event, EventKind, Evolution, Evolve, Failure, Id, Listing, Live, Oid,
+    Origin, Outcome, Phase, PhaseKind, Plan, PlanOutcome, Result, Rewrite, SandboxLevel, Stats, Status, Stop, Task,
+    Timeline, Timing, ToolCall, Usage, Verdict, Work,
 };
-pub use orchestrator::{Builder, Cleanup, Cleared, Options, Orchestrator, PlannedTask, Preview};
+pub use orchestrator::{Builder, Cleanup, Cleared, Finding, Health, Options, Orchestrator, PlannedTask, Preview};
 pub use protocols::text::{decode_document, printable};
 pub use telemetry::Telemetry;

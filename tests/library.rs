@@ -3,7 +3,7 @@
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
 use brant::{Code, CustomTool, EventKind, Options, Orchestrator, Plan, Status, Task};
-use futures_util::TryStreamExt;
+use futures_util::{StreamExt, TryStreamExt};
 use serde_json::json;
 
 use crate::support::*;
@@ -74,4 +74,42 @@ async fn a_panic_restarts_one_worker_within_a_budget_and_spares_its_siblings() {
     assert_eq!(project.files_at(&json!(outcome.tasks[1].commit))["always"], "x");
     let told = project.engine.requests().into_iter().rfind(|request| request.task() == "once").unwrap();
     assert!(told.last().starts_with("This call was interrupted."));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_refused_call_does_not_run_and_words_stream() {
+    let project = Project::new(&[]).replies([bash("touch refused"), write("allowed", "x")]);
+    let judge =
+        async |call: brant::Proposal| if call.tool == "bash" { Err("no shell today".to_owned()) } else { Ok(()) };
+    let orchestrator = Orchestrator::builder(project.config()).approve(judge).start().await.unwrap();
+    let live = orchestrator.live();
+    let id = orchestrator.dispatch(Task::prompt("Go"), Options::new(&project.repo)).await.unwrap();
+    let is_word =
+        |live: brant::Live| std::future::ready(matches!(live.kind, EventKind::Delta { text, .. } if text == "Done."));
+    assert!(live.any(is_word).await);
+    assert_eq!(orchestrator.wait(&id).await.unwrap().tasks()[0].files_changed, ["allowed"]);
+    assert!(project.engine.results()[0].contains("no shell today"));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn dropping_one_of_two_orchestrators_leaves_nothing_of_it_running() {
+    let word = format!("dropped-{}", std::process::id());
+    let (hung_up, command) = (Gate::default(), format!("(setsid sh -c 'sleep 1000; :' {word} &); sleep 1000"));
+    let gate = hung_up.clone();
+    let doomed = Project::new(&[])
+        .script(move |request| if request.task() == "Sleep" { bash(&command) } else { Reply::Hang(gate.clone()) });
+    let spared = Project::new(&[]).replies([write("a", "a")]);
+    let (first, second) =
+        (Orchestrator::start(doomed.config()).await.unwrap(), Orchestrator::start(spared.config()).await.unwrap());
+    let id = first.dispatch(Task::prompt("Sleep"), Options::new(&doomed.repo)).await.unwrap();
+    first.dispatch(Task::prompt("Think"), Options::new(&doomed.repo)).await.unwrap();
+    eventually("both are under way", || !processes_with(&word).is_empty() && doomed.engine.requests().len() == 2);
+    drop(first);
+    eventually("its processes are gone", || processes_with(&word).is_empty());
+    hung_up.wait_for(1);
+    eventually("its work is interrupted", || doomed.brant(&["show", &id, "--json"]).json(0)["status"] == "interrupted");
+    let id = second.dispatch(Task::prompt("Write"), Options::new(&spared.repo)).await.unwrap();
+    assert_eq!(second.wait(&id).await.unwrap().status(), Status::Completed);
+    drop(second);
+    eventually("no task is left on the runtime", || tokio::runtime::Handle::current().metrics().num_alive_tasks() == 0);
 }

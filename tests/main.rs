@@ -1,6 +1,7 @@
 //! Drives the real binary and the library against real git and a scripted HTTP engine.
 
 mod bad_input;
+mod chat;
 mod containment;
 mod daemon;
 mod declared;
@@ -16,12 +17,14 @@ mod layers;
 mod library;
 mod mcp;
 mod model_faults;
+mod page;
 mod plans;
 mod real_builds;
 mod recovery;
 mod repositories;
 mod sandbox;
 mod sessions;
+mod setup;
 mod support;
 mod tasks;
 mod tracing;

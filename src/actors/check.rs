@@ -26,16 +26,19 @@ pub struct Runner {
 }
 
 enum Purpose {
-    Check,
+    /// With its log, which is named ahead so that it can be followed.
+    Check(PathBuf),
     Setup,
 }
 
 impl Runner {
     pub async fn check(&self, command: &str, commit: &Oid) -> Result<CheckResult> {
-        let span = spans::check(command);
+        let span = spans::check();
+        self.job.trace_content(&span, "brant.check.command", || command.to_owned());
         let check = spans::within(span.clone(), self.run_check(command, commit)).await?;
         if !check.passed {
             spans::record_failure(&span, &check_failure(&check));
+            self.job.trace_content(&span, "brant.check.digest", || check.digest.clone().unwrap_or_default());
         }
         Ok(check)
     }
@@ -43,8 +46,9 @@ impl Runner {
     async fn run_check(&self, command: &str, commit: &Oid) -> Result<CheckResult> {
         let layer = self.layer_for(commit).await?;
         let _turn = self.job.command_turn(&self.cancel).await?;
-        self.record(EventKind::CheckStarted { command: command.to_owned() }).await?;
-        let (worktree, output) = self.run_clean(command, commit, layer, Purpose::Check).await?;
+        let log = self.new_log("check")?;
+        self.record(EventKind::CheckStarted { command: command.to_owned(), log: log.clone() }).await?;
+        let (worktree, output) = self.run_clean(command, commit, layer, Purpose::Check(log)).await?;
         let check = CheckResult {
             command: command.to_owned(),
             passed: output.end.is_success(),
@@ -109,20 +113,20 @@ impl Runner {
     ) -> Result<(Worktree, Output)> {
         let worktree = self.clean_checkout(commit, layer).await?;
         let (mut spec, config) = (worktree.spec(&self.job.host), self.job.config());
-        let name = match purpose {
-            Purpose::Check => {
+        let log = match purpose {
+            Purpose::Check(log) => {
                 spec.network = config.sandbox.network;
-                "check"
+                log
             }
             Purpose::Setup => {
                 (spec.network, spec.own_caches) = (true, true);
-                "setup"
+                self.new_log("setup")?
             }
         };
         let command = Command {
             text: text.to_owned(),
             timeout: Duration::from_secs(config.project.check_timeout_secs),
-            log: self.new_log(name)?,
+            log,
             log_after: 0,
         };
         let (output, sandbox) = Sandbox::start(&self.job.host, &spec).await?.run(&command, &self.cancel).await?;
@@ -131,6 +135,9 @@ impl Runner {
         }
         if output.end == End::Cancelled {
             return Err(Failure::cancelled());
+        }
+        if let End::Exited(code) = output.end {
+            spans::record_exit(code);
         }
         // A full disk is no verdict on the work.
         if !output.end.is_success() {

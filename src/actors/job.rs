@@ -6,7 +6,7 @@ use std::time::Duration;
 use dashmap::DashMap;
 use tokio::sync::{Mutex, OnceCell, OwnedSemaphorePermit, Semaphore};
 use tokio_util::sync::CancellationToken;
-use tracing::Instrument;
+use tracing::{Instrument, Span};
 
 use super::engine::Engine;
 use super::git::Git;
@@ -15,6 +15,7 @@ use crate::config::Config;
 use crate::engine::Model;
 use crate::extensions::Extensions;
 use crate::model::{Code, Failure, Id, OrFail, Result};
+use crate::protocols::text::clip;
 use crate::sandbox::Host;
 use crate::store::{Lock, Request, Store};
 use crate::telemetry::spans;
@@ -103,6 +104,14 @@ impl JobContext {
 
     pub(super) fn store(&self) -> &Store {
         &self.services.store
+    }
+
+    /// Puts a prompt, a command or a result on `span`, if the user has asked for that.
+    pub(super) fn trace_content(&self, span: &Span, name: &'static str, text: impl FnOnce() -> String) {
+        const MOST_BYTES: usize = 64 << 10;
+        if self.config().traces_content() {
+            spans::record_text(span, name, clip(&self.config().redact(&text()), MOST_BYTES).into_owned());
+        }
     }
 
     /// Waits for room to run a command.

@@ -24,12 +24,12 @@ mod tools;
 mod worker;
 mod workspace;
 
-pub use apply::{apply, apply_task};
+pub use apply::{apply, apply_task, untaken};
 pub use engine::Engine;
 pub use git::Git;
 pub use job::{JobContext, Services};
 pub use plan::abandon;
 pub use root::Root;
-pub use tools::CustomTool;
 pub(crate) use tools::Toolbox;
-pub use worker::TRY_AGAIN;
+pub use tools::{Approver, CustomTool, Proposal};
+pub use worker::{TRY_AGAIN, family};

@@ -15,6 +15,7 @@ use crate::files::Files;
 use crate::git::task_ref;
 use crate::model::{Code, Failure, Oid, OrFail, Result, Scope};
 use crate::sandbox::{Command, End, Output};
+use crate::telemetry::spans;
 use crate::worktree::{Worktree, is_manifest};
 
 pub const UNFINISHED: &str = "Unfinished work";
@@ -153,6 +154,9 @@ impl Workspace {
         let command = Command { text: text.to_owned(), timeout, log: self.runner.new_log("command")?, log_after };
         let output = self.shell.run(command, self.runner.cancel.clone()).await?;
         self.busy += output.elapsed;
+        if let End::Exited(code) = output.end {
+            spans::record_exit(code);
+        }
         if output.end == End::Cancelled { Err(Failure::cancelled()) } else { Ok(output) }
     }
 

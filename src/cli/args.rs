@@ -7,7 +7,10 @@ use clap::{Args, Parser, Subcommand};
 
 /// Runs coding agents in parallel on a local model, and lands only work that passes your tests.
 #[derive(Parser)]
-#[command(version, after_help = "To see it work without a model, run `brant demo`.")]
+#[command(
+    version,
+    after_help = "To see it work without a model, run `brant demo`. To set it up, run `brant init` and `brant doctor`."
+)]
 pub struct Cli {
     /// Act as if started in DIR
     #[arg(
@@ -61,6 +64,9 @@ pub enum Command {
         after_help = "Example:\n  brant evolve \"Make parsing faster\" --test-command ./bench --metric ops_per_sec --check \"cargo test\""
     )]
     Evolve(Evolve),
+    /// Talk to a worker, and take or undo its changes
+    #[command(after_help = "Example:\n  brant chat --check \"cargo test\"")]
+    Chat(Chat),
     /// List this repository's tasks and plans
     List {
         /// List those of every repository
@@ -79,9 +85,32 @@ pub enum Command {
     },
     /// Print what a task or plan changed
     Diff(Work),
+    /// Draw where the time of a task or plan went
+    #[command(
+        after_help = "Examples:\n  brant trace p-3f9\n  brant trace p-3f9 --export trace.json    # for Upload in Jaeger's UI"
+    )]
+    Trace {
+        #[command(flatten)]
+        work: Work,
+        /// Also write a file that Jaeger's UI opens; --json prints the same
+        #[arg(long, value_name = "FILE")]
+        export: Option<PathBuf>,
+    },
+    /// Show tokens, cache hits, throughput, and where the time went
+    Stats {
+        /// One task or plan [default: all of this repository's work]
+        id: Option<String>,
+        /// The work of every repository
+        #[arg(long, conflicts_with = "id")]
+        all: bool,
+    },
+    /// Print the address of the live page, and start the daemon that serves it
+    #[command(after_help = "Example:\n  xdg-open \"$(brant page)\"")]
+    Page,
     /// Wait until a task or plan has ended, and print its outcome
     Wait(Work),
     /// Tell a running task's worker something, at its next step
+    #[command(after_help = "Example:\n  brant steer t-8c1 \"Leave the public API as it is\"")]
     Steer {
         #[command(flatten)]
         work: Work,
@@ -91,6 +120,7 @@ pub enum Command {
     /// Stop a task or plan, and keep its work
     Cancel(Work),
     /// Continue a task or plan that was interrupted, cancelled or failed
+    #[command(after_help = "Examples:\n  brant resume p-3f9\n  brant resume p-3f9 edited-plan.toml")]
     Resume {
         #[command(flatten)]
         work: Work,
@@ -155,8 +185,24 @@ pub enum Command {
     },
     /// Stop the daemon; the next one goes on with its work
     Stop,
+    /// Find your model server and your tests, and write the settings
+    Init {
+        /// Show the files, and write nothing
+        #[arg(long)]
+        dry_run: bool,
+    },
+    /// Try git, the sandbox and the model server, and say how to mend each
+    Doctor,
     /// Print the settings in force
     Config,
+    /// Print a shell's completion script
+    #[command(
+        after_help = "Examples:\n  source <(brant completions bash)\n  brant completions fish > ~/.config/fish/completions/brant.fish"
+    )]
+    Completions {
+        /// The shell [default: that of $SHELL]
+        shell: Option<clap_complete::Shell>,
+    },
 }
 
 #[derive(Subcommand)]
@@ -274,6 +320,19 @@ pub struct Run {
     pub tool: Vec<String>,
     #[command(flatten)]
     pub landing: Landing,
+}
+
+#[derive(Args)]
+pub struct Chat {
+    /// Continue this conversation, or begin it
+    #[arg(long, value_name = "ID")]
+    pub session: Option<String>,
+    /// The command that each turn's changes must pass [default: project.check]
+    #[arg(long, value_name = "CMD")]
+    pub check: Option<String>,
+    /// The reasoning effort, such as low, medium or xhigh
+    #[arg(long, value_name = "E")]
+    pub effort: Option<String>,
 }
 
 #[derive(Args)]

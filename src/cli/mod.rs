@@ -1,17 +1,21 @@
 //! The command line: it parses arguments, calls the library, and prints.
 
 mod args;
+mod chat;
 mod control;
 mod demo;
 mod edit;
 mod engine;
 mod evolve;
+mod init;
 mod inspect;
 mod output;
 mod progress;
 mod report;
 mod serve;
+mod setup;
 mod tool;
+mod trace;
 mod work;
 
 use std::io::Read;
@@ -103,6 +107,13 @@ fn run(context: &Context, command: Command) -> Result<Exit> {
             Command::Evolve(arguments) => evolve::run(context, arguments).await,
             Command::Stop => serve::stop(context).await,
             Command::Config => inspect::config(context),
+            Command::Chat(arguments) => chat::run(context, arguments).await,
+            Command::Trace { work, export } => trace::trace(context, &work.id, export.as_deref()).await,
+            Command::Stats { id, all } => trace::stats(context, id.as_deref(), all).await,
+            Command::Page => serve::page(context).await,
+            Command::Init { dry_run } => init::run(context, dry_run).await,
+            Command::Doctor => setup::doctor(context).await,
+            Command::Completions { shell } => setup::completions(context, shell),
         }
     });
     // The last spans end when the tasks that hold them are dropped.

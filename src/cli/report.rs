@@ -124,11 +124,11 @@ fn take(id: &Id, branch: &str, warnings: &[String]) -> [String; 2] {
     }
 }
 
-fn failure(failure: &Failure) -> String {
+pub fn failure(failure: &Failure) -> String {
     format!("{} ({})\n{}", failure.message, failure.code, failure.hint)
 }
 
-fn check(check: Option<&CheckResult>, has_landed: bool) -> Option<String> {
+pub fn check(check: Option<&CheckResult>, has_landed: bool) -> Option<String> {
     match check {
         Some(check) if check.passed => Some(format!("The check `{}` passed.", first_line(&check.command, 100))),
         Some(check) => Some(format!(
@@ -140,7 +140,7 @@ fn check(check: Option<&CheckResult>, has_landed: bool) -> Option<String> {
     }
 }
 
-fn usage(usage: Usage) -> Option<String> {
+pub fn usage(usage: Usage) -> Option<String> {
     let Usage { turns, input_tokens, cached_tokens, output_tokens, .. } = usage;
     let (calls, [input, cached, output]) =
         (count(turns as usize, "model call"), [input_tokens, cached_tokens, output_tokens].map(tokens));

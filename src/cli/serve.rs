@@ -27,7 +27,7 @@ pub async fn serve(context: &Context, toolsets: Vec<Toolset>, on_demand: bool) -
         let url = format!("http://127.0.0.1:{port}");
         let instead = if ![0, port].contains(&wanted) { format!(", in place of port {wanted}") } else { String::new() };
         output::say(&format!(
-            "Listening on {url}{instead}. MCP is at {url}/mcp, and the token is in {}.",
+            "Listening on {url}{instead}. MCP is at {url}/mcp, and the token is in {}. `brant page` has the live page.",
             token_file.display()
         ));
         context
@@ -44,6 +44,13 @@ pub async fn serve(context: &Context, toolsets: Vec<Toolset>, on_demand: bool) -
             Err(Failure::new(Code::DaemonFailed, format!("{} can't be run: {error}", program.display())))
         }
     }
+}
+
+pub async fn page(context: &Context) -> Result<Exit> {
+    let url = Daemon::ensure(&context.orchestrator().await?).await?.page();
+    context.out.result(&json!({"url": url}), |_| url.clone());
+    output::say("That address holds the daemon's token. Whoever has it can run commands as you.");
+    Ok(Exit::Success)
 }
 
 pub async fn stop(context: &Context) -> Result<Exit> {

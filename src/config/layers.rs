@@ -41,10 +41,10 @@ impl Config {
 
     /// Like [`Config::load`], for another environment than this process's.
     pub fn load_with(dir: impl AsRef<Path>, env: Environment) -> Result<Self> {
-        let user_file = env.folder("XDG_CONFIG_HOME", ".config").map(|folder| folder.join("brant/config.toml"));
+        let [user_file, repository_file] = Self::files(dir, &env);
         let mut layers = vec![DEFAULTS.to_owned()];
         layers.extend(anser_layers(&env)?);
-        for (path, author) in [(user_file, Author::User), (repository_file(dir.as_ref()), Author::Repository)] {
+        for (path, author) in [(user_file, Author::User), (repository_file, Author::Repository)] {
             layers.extend(path.map(|path| file_layer(&path, author)).transpose()?.flatten());
         }
         let mut warnings = Vec::new();
@@ -54,6 +54,14 @@ impl Config {
         let merged = config::Config::builder().add_source(sources).build().and_then(config::Config::try_deserialize);
         let config: Self = merged.or_fail(Code::InvalidConfig, "the settings don't merge")?;
         Ok(Self { home: env.state_folder()?, env, warnings, ..config })
+    }
+
+    /// Where the user's file and the repository's are looked for. They need not exist.
+    pub fn files(dir: impl AsRef<Path>, env: &Environment) -> [Option<PathBuf>; 2] {
+        [
+            env.folder("XDG_CONFIG_HOME", ".config").map(|folder| folder.join("brant/config.toml")),
+            repository_file(dir.as_ref()),
+        ]
     }
 }
 

@@ -50,6 +50,24 @@ pub struct Config {
     pub warnings: Vec<String>,
 }
 
+impl Config {
+    /// Whether the user has asked for prompts, commands and results in traces.
+    pub(crate) fn traces_content(&self) -> bool {
+        let asked = self.env.get("OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT").unwrap_or_default();
+        ["true", "span_only", "span_and_event"].iter().any(|yes| asked.eq_ignore_ascii_case(yes))
+    }
+
+    /// `text` without the configured secrets, or the values of variables that are named like one.
+    pub(crate) fn redact(&self, text: &str) -> String {
+        let is_secret = |name: &str| ["KEY", "TOKEN", "SECRET", "PASSWORD"].iter().any(|word| name.contains(word));
+        let variables = self.env.iter().filter(|(name, value)| is_secret(name) && value.len() >= 8);
+        let secrets = self.engine.api_key.iter().map(Secret::expose).chain(variables.map(|(_, value)| value));
+        secrets
+            .filter(|secret| !secret.is_empty())
+            .fold(text.to_owned(), |text, secret| text.replace(secret, "<hidden>"))
+    }
+}
+
 /// The `[engine]` section.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -90,6 +108,8 @@ pub struct EngineConfig {
     pub restart_command: Option<String>,
     /// How long a start may take.
     pub startup_secs: u64,
+    /// The ports on loopback at which `brant init` looks for a server.
+    pub search_ports: Vec<u16>,
     /// More servers of the same model.
     #[serde(default)]
     pub replicas: Vec<Replica>,

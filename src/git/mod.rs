@@ -47,6 +47,11 @@ pub async fn root_of(dir: &Path, config: &Config) -> Result<PathBuf> {
     Ok(locate(&dir, &config.env).await?.map_or(dir, |[root, ..]| root))
 }
 
+/// Such as `2.47.3`.
+pub async fn version(dir: &Path, config: &Config) -> Result<String> {
+    Ok(Git::bare(&config.env, dir).args(["version"]).text().await?.trim_start_matches("git version ").to_owned())
+}
+
 /// The checkout, its git directory and the common one.
 async fn locate(dir: &Path, env: &Environment) -> Result<Option<[PathBuf; 3]>> {
     let arguments = ["rev-parse", "--path-format=absolute", "--show-toplevel", "--git-dir", "--git-common-dir"];

@@ -93,7 +93,6 @@ impl Repo {
         })
     }
 
-    /// The paths that differ between two commits or trees. A rename gives both of its paths.
     /// Makes a new branch. If a crash came between making it and recording that, it is there already.
     pub async fn make_branch(&self, branch: &str, tip: &Oid) -> Result<()> {
         match self.find_commit(&format!("refs/heads/{branch}")).await? {
@@ -102,6 +101,7 @@ impl Repo {
         }
     }
 
+    /// The paths that differ between two commits or trees. A rename gives both of its paths.
     pub async fn changed_paths(&self, from: &Oid, to: &Oid) -> Result<Vec<String>> {
         self.git().args(["diff-tree", "-r", "-z", "--name-only", "--no-renames", from, to]).paths().await
     }

@@ -1,5 +1,7 @@
 //! What happens to work, step by step. A task's events are also its conversation.
 
+use std::path::PathBuf;
+
 use serde::{Deserialize, Serialize};
 
 use super::{CheckResult, Failure, Id, Oid, Status, Usage};
@@ -61,6 +63,16 @@ pub enum EventKind {
         calls: Vec<ToolCall>,
         /// What this call cost.
         usage: Usage,
+        /// Where its time went.
+        timing: Timing,
+    },
+    /// The model wrote a little more. Only [`Live`] has these, and the journal doesn't.
+    #[non_exhaustive]
+    Delta {
+        /// More of its thinking.
+        reasoning: String,
+        /// More of its words.
+        text: String,
     },
     /// A tool began to run.
     #[non_exhaustive]
@@ -87,6 +99,8 @@ pub enum EventKind {
     CheckStarted {
         /// Its command.
         command: String,
+        /// The file that its output goes to.
+        log: PathBuf,
     },
     /// A check ended.
     #[non_exhaustive]
@@ -118,6 +132,31 @@ pub enum EventKind {
         /// Why, unless it completed.
         error: Option<Failure>,
     },
+}
+
+/// Something that is happening now, in this process.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Live {
+    /// The task or plan that it is happening to.
+    pub id: Id,
+    /// What is happening.
+    #[serde(flatten)]
+    pub kind: EventKind,
+}
+
+/// The parts of a model call, in milliseconds.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Timing {
+    /// Attempts that failed, and the waits after them.
+    pub retry_ms: u64,
+    /// Waiting to be admitted to the engine.
+    pub queue_ms: u64,
+    /// From the request to its first token.
+    pub first_token_ms: u64,
+    /// From there to its last.
+    pub decode_ms: u64,
 }
 
 /// A model's request to run a tool.

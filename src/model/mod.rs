@@ -7,8 +7,9 @@ mod ids;
 mod outcome;
 mod plan;
 mod scope;
+mod timeline;
 
-pub use event::{Event, EventKind, ToolCall};
+pub use event::{Event, EventKind, Live, Timing, ToolCall};
 pub use evolve::{Candidate, Evolution, Evolve, Stop, Verdict};
 pub use failure::{Code, Failure, Result};
 pub(crate) use failure::{OrFail, did_you_mean};
@@ -17,3 +18,4 @@ pub(crate) use ids::{digest_of, random_hex};
 pub use outcome::{CheckResult, Listing, Origin, Outcome, PlanOutcome, SandboxLevel, Status, Usage, Work};
 pub use plan::{Action, Budget, Plan, Rewrite, Task};
 pub(crate) use scope::{Globs, Scope, is_lock_file};
+pub use timeline::{Phase, PhaseKind, Stats, Timeline};

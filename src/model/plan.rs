@@ -56,7 +56,7 @@ pub struct Task {
     /// It lands together with its direct dependants, or not at all.
     #[serde(default)]
     pub staged: bool,
-    /// Changing nothing is fine.
+    /// Changing nothing is fine, and a lone task that changes nothing is not checked.
     #[serde(default)]
     pub allow_empty: bool,
     /// It may change nothing.
@@ -142,6 +142,18 @@ impl Task {
     pub fn check(mut self, command: impl Into<String>) -> Self {
         self.check = Some(command.into());
         self
+    }
+
+    /// The name of a lone task that was given none.
+    pub(crate) fn default_name(&self) -> &str {
+        let (Action::Prompt(text) | Action::Run(text)) = &self.action else { return "rewrite" };
+        text.lines().map(str::trim).find(|line| !line.is_empty()).unwrap_or_default()
+    }
+
+    /// Its name for a trace, which must not quote its prompt.
+    pub(crate) fn traced_name(&self) -> &str {
+        let quotes_it = self.default_name().starts_with(self.name.trim_end_matches('…'));
+        if quotes_it { self.action.kind() } else { &self.name }
     }
 
     pub(crate) fn needs_model(&self) -> bool {

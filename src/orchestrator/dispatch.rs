@@ -34,13 +34,10 @@ impl Orchestrator {
         }
         graph::validate(&task).and_then(|()| validate_action(&task))?;
         if task.name.is_empty() {
-            task.name = match &task.action {
-                Action::Prompt(text) | Action::Run(text) => headline(text, 40),
-                Action::Rewrite(_) => "rewrite".to_owned(),
-            };
+            task.name = headline(task.default_name(), 40);
         }
         let id = Id::for_task();
-        let span = joined(spans::task(&id, &task.name, task.action.kind()), options.traceparent.as_deref());
+        let span = joined(spans::task(&id, task.traced_name(), task.action.kind()), options.traceparent.as_deref());
         let ready = async {
             tokio::try_join!(self.host(), self.survey(&options), self.engine_for(std::slice::from_ref(&task)))
         };
@@ -48,7 +45,7 @@ impl Orchestrator {
 
         let mut outcome = Outcome::queued(id.clone(), &task, host.level(), &spans::trace_id(&span));
         outcome.warnings = self.warnings(&git.repo, &base);
-        let request = self.request(format!("brant/{id}"), &git.repo, base, &options);
+        let request = self.request(format!("brant/{id}"), &git.repo, base, &options, &span);
         let lock = self.record(&id, &git.repo, &request, vec![NewWork::task(&task, &outcome)]).await?;
         self.launch(
             JobContext::new(self.services.clone(), id.clone(), request, host, git, engine),
@@ -83,7 +80,8 @@ impl Orchestrator {
             )
         };
         let work = std::iter::once(NewWork::plan(&outcome)).chain(tasks.iter().map(new_task)).collect();
-        let mut request = self.request(plan.branch.unwrap_or_else(|| format!("brant/{id}")), &git.repo, base, &options);
+        let mut request =
+            self.request(plan.branch.unwrap_or_else(|| format!("brant/{id}")), &git.repo, base, &options, &span);
         request.protect.extend(plan.protect);
         (request.check, request.allow_red_base) =
             (plan.check.or_else(|| self.config().project.check.clone()), plan.allow_red_base);
@@ -120,7 +118,7 @@ impl Orchestrator {
         }
     }
 
-    pub(super) fn request(&self, branch: String, repo: &Repo, base: Base, options: &Options) -> Request {
+    pub(super) fn request(&self, branch: String, repo: &Repo, base: Base, options: &Options, span: &Span) -> Request {
         let dir = options.dir.canonicalize().unwrap_or_default();
         Request {
             check: None,
@@ -129,6 +127,7 @@ impl Orchestrator {
             allow_red_base: false,
             evolve: None,
             apply: options.apply,
+            first_span: spans::traceparent(span),
             base: base.commit,
             has_fixed_base: options.base.is_some(),
             subfolder: dir

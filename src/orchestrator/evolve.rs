@@ -45,8 +45,11 @@ impl Orchestrator {
             protected: protect.clone(),
             ..Evolution::default()
         });
-        let request =
-            Request { protect, evolve: Some(evolve), ..self.request(format!("brant/{id}"), &git.repo, base, &options) };
+        let request = Request {
+            protect,
+            evolve: Some(evolve),
+            ..self.request(format!("brant/{id}"), &git.repo, base, &options, &span)
+        };
         let lock = self.record(&id, &git.repo, &request, vec![NewWork::plan(&outcome)]).await?;
         self.launch(JobContext::new(self.services.clone(), id.clone(), request, host, git, engine), None, lock, span);
         Ok(id)

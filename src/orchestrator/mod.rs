@@ -3,10 +3,13 @@
 mod cleanup;
 mod control;
 mod dispatch;
+mod doctor;
 mod draft;
 mod evolve;
 mod preview;
 mod resume;
+mod session;
+mod timeline;
 mod watch;
 
 use std::os::unix::fs::DirBuilderExt;
@@ -19,9 +22,10 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 pub use cleanup::{Cleanup, Cleared};
+pub use doctor::{Finding, Health};
 pub use preview::{PlannedTask, Preview};
 
-use crate::actors::{self, CustomTool, Root, Services, Toolbox};
+use crate::actors::{self, Approver, CustomTool, Proposal, Root, Services, Toolbox};
 use crate::bridge::DeclaredTools;
 use crate::config::Config;
 use crate::git::{self, Repo};
@@ -59,6 +63,7 @@ struct Shared {
 pub struct Builder {
     config: Config,
     tools: Vec<CustomTool>,
+    approver: Option<Approver>,
     pub(crate) is_daemon: bool,
 }
 
@@ -70,16 +75,27 @@ impl Builder {
         self
     }
 
+    /// Has `judge` see each of a model's tool calls before it runs. The model reads a refusal's reason.
+    /// The wait, for a person too, doesn't count against the task's time.
+    #[must_use]
+    pub fn approve<F>(mut self, judge: impl Fn(Proposal) -> F + Send + Sync + 'static) -> Self
+    where
+        F: Future<Output = Result<(), String>> + Send + 'static,
+    {
+        self.approver = Some(Approver::new(judge));
+        self
+    }
+
     /// Opens the journal and starts the shared actors. The engine is not asked anything yet.
     pub async fn start(self) -> Result<Orchestrator> {
-        let Self { mut config, tools, is_daemon } = self;
+        let Self { mut config, tools, approver, is_daemon } = self;
         config.validate()?;
         // The journal holds prompts and source code.
         let made = std::fs::DirBuilder::new().recursive(true).mode(0o700).create(&config.home);
         let home = made.and_then(|()| config.home.canonicalize()).or_fail(Code::InvalidConfig, config.home.display());
         config.home = home.map_err(|failure| failure.hint("Set BRANT_HOME to a folder that you can write."))?;
         let store = Store::open(&config.home).await?;
-        let services = Arc::new(Services::new(config, store, Toolbox::new(tools)?));
+        let services = Arc::new(Services::new(config, store, Toolbox::new(tools, approver)?));
         let [cancel_all, dropped] = [(); 2].map(|()| CancellationToken::new());
         let shared = Shared { root: Root::start().await?, jobs: TaskTracker::new(), cancel_all, dropped, is_daemon };
         Ok(Orchestrator { shared: Arc::new(shared), services, host: OnceCell::new() })
@@ -115,7 +131,7 @@ impl Orchestrator {
 
     /// Sets one up.
     pub fn builder(config: Config) -> Builder {
-        Builder { config, tools: Vec::new(), is_daemon: false }
+        Builder { config, tools: Vec::new(), approver: None, is_daemon: false }
     }
 
     /// Another handle on the same actors and journal, for work with other settings, such as another

@@ -99,9 +99,10 @@ impl Orchestrator {
         let engine = self.engine_for(&to_do).await?;
 
         let span = match &open[..] {
-            [record] if !job.id.is_plan() => spans::task(&job.id, &record.task.name, record.task.action.kind()),
+            [record] if !job.id.is_plan() => spans::task(&job.id, record.task.traced_name(), record.task.action.kind()),
             _ => spans::plan(&job.id),
         };
+        job.request.first_span.iter().for_each(|first| spans::link(&span, first));
         let trace_id = spans::trace_id(&span);
         if failures == Failures::Retry {
             self.store().forget_commands(&job.id).await?;

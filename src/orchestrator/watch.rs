@@ -1,16 +1,19 @@
 //! Waits for work and reads its events, whichever process runs it.
 
 use std::collections::VecDeque;
+use std::io::{Read, Seek, SeekFrom};
 use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::Stream;
+use tokio::sync::broadcast::error::RecvError;
 use tokio::sync::watch;
 use tokio::time::Instant;
 
 use super::{Orchestrator, POLL};
 use crate::actors::Services;
-use crate::model::{Event, Id, Result, Work};
+use crate::model::{Code, Event, Id, Live, OrFail, Result, Work};
+use crate::protocols::text::printable;
 
 /// How long a daemon's work is waited for while no daemon has it.
 const RESTART_GRACE: Duration = Duration::from_secs(10);
@@ -35,6 +38,35 @@ impl Orchestrator {
     /// Like [`Orchestrator::history`], and then each new event until the work has ended.
     pub async fn events(&self, id: &str) -> Result<impl Stream<Item = Result<Event>> + Send + Unpin + use<>> {
         self.events_after(id, 0, true).await
+    }
+
+    /// What happens from now on to all work that this orchestrator runs, with the model's words as it writes them.
+    /// A reader that falls a thousand items behind misses some; [`Orchestrator::events`] never does.
+    pub fn live(&self) -> impl Stream<Item = Live> + Send + Unpin + use<> {
+        Box::pin(futures_util::stream::unfold(self.store().listen(), async |mut listener| {
+            loop {
+                match listener.recv().await {
+                    Ok(live) => return Some((Arc::unwrap_or_clone(live), listener)),
+                    Err(RecvError::Lagged(_)) => {}
+                    Err(RecvError::Closed) => return None,
+                }
+            }
+        }))
+    }
+
+    /// The end of the output of the work's latest check, which may be running.
+    pub(crate) async fn check_log(&self, id: &str, most_bytes: u64) -> Result<String> {
+        let work = self.work(id).await?;
+        let own = std::fs::read_dir(self.store().logs(work.id())).into_iter().flatten().flatten();
+        let own = own.filter(|log| log.file_name().as_encoded_bytes().starts_with(b"check-")).map(|log| log.path());
+        let logs = own.chain(work.check().map(|check| check.log.clone()));
+        let Some(latest) = logs.max_by_key(|log| log.metadata().and_then(|about| about.modified()).ok()) else {
+            return Ok(String::new());
+        };
+        let (mut bytes, Ok(mut file)) = (Vec::new(), std::fs::File::open(&latest)) else { return Ok(String::new()) };
+        let _ = file.seek(SeekFrom::End(-(most_bytes as i64)));
+        file.take(most_bytes).read_to_end(&mut bytes).or_fail(Code::Io, latest.display())?;
+        Ok(printable(&String::from_utf8_lossy(&bytes)))
     }
 
     /// Reads by cursor, so a slow reader loses nothing and holds up nobody.

@@ -9,4 +9,5 @@ pub mod loops;
 pub mod pace;
 pub mod schedule;
 pub mod test_removal;
+pub mod timeline;
 pub mod wedge;

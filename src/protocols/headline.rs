@@ -9,7 +9,7 @@ impl EventKind {
         let text = match self {
             Self::Started { base } => format!("started from {}", base.short()),
             Self::ToolStarted { tool, brief, .. } => format!("{tool} {brief}"),
-            Self::CheckStarted { command } => format!("checking: {command}"),
+            Self::CheckStarted { command, .. } => format!("checking: {command}"),
             Self::CheckFinished { check } => format!("check {}", if check.passed { "passed" } else { "failed" }),
             Self::Compacted { .. } => "compacted the conversation".to_owned(),
             Self::HandedIn => "waiting to land".to_owned(),
@@ -17,7 +17,11 @@ impl EventKind {
             Self::Note { text } => text.clone(),
             Self::Finished { status, error: Some(error) } => format!("{status}: {error}"),
             Self::Finished { status, error: None } => status.to_string(),
-            Self::Instructions { .. } | Self::Prompt { .. } | Self::Reply { .. } | Self::ToolFinished { .. } => {
+            Self::Instructions { .. }
+            | Self::Prompt { .. }
+            | Self::Reply { .. }
+            | Self::Delta { .. }
+            | Self::ToolFinished { .. } => {
                 return None;
             }
         };

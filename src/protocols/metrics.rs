@@ -9,6 +9,8 @@ pub struct Metrics {
     pub waiting: u64,
     /// Tokens read and written since the server started.
     pub tokens_done: u64,
+    /// Prompt tokens found in the cache since then.
+    pub cache_hits: u64,
 }
 
 impl Metrics {
@@ -31,6 +33,7 @@ impl Metrics {
                 "num_requests_running" => add(&mut metrics.running),
                 "num_requests_waiting" => add(&mut metrics.waiting),
                 "prompt_tokens_total" | "generation_tokens_total" => add(&mut metrics.tokens_done),
+                "prefix_cache_hits_total" => add(&mut metrics.cache_hits),
                 "kv_cache_usage_perc" | "gpu_cache_usage_perc" => {
                     metrics.cache_in_use = value.clamp(metrics.cache_in_use, 1.0)
                 }
@@ -66,7 +69,14 @@ mod tests {
             vllm:num_requests_waiting{model=\"a b\"} 2.0\nvllm:prompt_tokens_total 1e3\nvllm:generation_tokens_total 5";
         assert_eq!(
             Metrics::parse(old),
-            Some(Metrics { cache_tokens: Some(160), cache_in_use: 0.5, running: 0, waiting: 2, tokens_done: 1005 })
+            Some(Metrics {
+                cache_tokens: Some(160),
+                cache_in_use: 0.5,
+                running: 0,
+                waiting: 2,
+                tokens_done: 1005,
+                cache_hits: 0
+            })
         );
         assert_eq!(Metrics::parse("llamacpp:prompt_tokens_total 5"), None);
     }

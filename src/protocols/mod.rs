@@ -4,6 +4,7 @@ pub mod arguments;
 pub mod chat;
 pub mod declared;
 mod headline;
+pub mod jaeger;
 pub mod lineage;
 pub mod metric;
 pub mod metrics;

@@ -159,6 +159,11 @@ impl Daemon {
         self.entry.port
     }
 
+    /// The live page's address. A browser sends no fragment, so the token stays out of logs.
+    pub fn page(&self) -> String {
+        self.url(&format!("/#token={}", self.token))
+    }
+
     /// A shell command that blocks until the work has ended, and prints its outcome.
     pub fn wait_command(&self, id: &Id, config: &Config) -> String {
         caller::wait_command(id, Some(self.port()), false, config)

@@ -174,6 +174,9 @@ pub async fn recent(
 pub fn row(work: &Work) -> Value {
     let (name, session) = match work {
         Work::Task(task) => (clip(&task.name, 100).into_owned(), task.session_id.clone()),
+        Work::Plan(plan) if let Some(evolution) = &plan.evolution => {
+            (format!("evolve {}", clip(&evolution.metric, 100)), None)
+        }
         Work::Plan(plan) => {
             let completed = plan.tasks.iter().filter(|task| task.status == Status::Completed).count();
             (format!("a plan: {completed} of {} tasks completed", plan.tasks.len()), None)

@@ -5,6 +5,7 @@ mod commands;
 mod locks;
 mod records;
 mod schema;
+mod sessions;
 mod survey;
 mod tool_runs;
 mod upkeep;
@@ -14,20 +15,22 @@ use std::sync::Arc;
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use dashmap::DashMap;
-use rusqlite::{Connection, OptionalExtension, TransactionBehavior, params};
+use rusqlite::{Connection, TransactionBehavior, params};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use tokio::sync::{Mutex, watch};
+use tokio::sync::{Mutex, broadcast, watch};
 
 pub use commands::Command;
 pub use locks::Lock;
 pub use records::{Job, Landing, NewWork, Progress, Request, Session, TaskRecord};
 
 use crate::model::{
-    Code, Event, EventKind, Failure, Id, Listing, OrFail, Outcome, PlanOutcome, Result, Status, Task, Work,
+    Code, Event, EventKind, Failure, Id, Listing, Live, OrFail, Outcome, PlanOutcome, Result, Status, Task, Work,
 };
 
 const EVENTS_PER_READ: u32 = 500;
+/// A listener that falls further behind misses some.
+const UNHEARD_EVENTS: usize = 1024;
 
 #[derive(Clone, Debug)]
 pub struct Store {
@@ -37,6 +40,7 @@ pub struct Store {
     added: watch::Sender<()>,
     /// Ticks when this process ends a task or plan.
     ended: watch::Sender<()>,
+    live: broadcast::Sender<Arc<Live>>,
     /// Why jobs of this process stopped, where the journal itself could not be told.
     unrecorded: Arc<DashMap<Id, Failure>>,
 }
@@ -102,6 +106,7 @@ impl Store {
             connection: Arc::new(Mutex::new(connection)),
             added: watch::Sender::new(()),
             ended: watch::Sender::new(()),
+            live: broadcast::Sender::new(UNHEARD_EVENTS),
             unrecorded: Arc::default(),
         })
     }
@@ -169,6 +174,7 @@ impl Store {
 
     pub async fn write(&self, step: Step) -> Result<()> {
         let is_ending = step.state.as_ref().is_some_and(|(status, ..)| status.is_finished());
+        let (id, heard) = (step.id.clone(), if self.has_listeners() { step.events.clone() } else { Vec::new() });
         self.with(move |connection| {
             let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
             let id = step.id.as_str();
@@ -184,6 +190,7 @@ impl Store {
             transaction.commit()
         })
         .await?;
+        heard.iter().filter_map(|event| serde_json::from_str(event).ok()).for_each(|kind| self.announce(&id, kind));
         self.added.send_replace(());
         if is_ending {
             self.ended.send_replace(());
@@ -301,34 +308,25 @@ impl Store {
         self.ended.send_replace(());
     }
 
+    pub fn listen(&self) -> broadcast::Receiver<Arc<Live>> {
+        self.live.subscribe()
+    }
+
+    pub fn has_listeners(&self) -> bool {
+        self.live.receiver_count() > 0
+    }
+
+    /// Tells the listeners in this process, and records nothing.
+    pub fn announce(&self, id: &Id, kind: EventKind) {
+        let _ = self.live.send(Arc::new(Live { id: id.clone(), kind }));
+    }
+
     pub fn endings(&self) -> watch::Receiver<()> {
         self.ended.subscribe()
     }
 
     pub fn subscribe(&self) -> watch::Receiver<()> {
         self.added.subscribe()
-    }
-
-    pub async fn conversation(&self, conversation: &str) -> Result<Vec<EventKind>> {
-        let conversation = conversation.to_owned();
-        let sql = "SELECT body FROM events WHERE conversation = ? ORDER BY seq";
-        self.with(move |connection| {
-            connection.prepare_cached(sql)?.query_map([conversation], |row| parse(row, 0))?.collect()
-        })
-        .await
-    }
-
-    pub async fn session(&self, repo: &Path, name: &str) -> Result<Option<Session>> {
-        let key = (repo.to_string_lossy().into_owned(), name.to_owned());
-        let sql = "SELECT state FROM sessions WHERE repo = ? AND name = ?";
-        self.with(move |connection| connection.prepare_cached(sql)?.query_row(key, |row| parse(row, 0)).optional())
-            .await
-    }
-
-    pub async fn save_session(&self, repo: &Path, name: &str, session: &Session) -> Result<()> {
-        let values = (repo.to_string_lossy().into_owned(), name.to_owned(), json(session));
-        let sql = "INSERT OR REPLACE INTO sessions (repo, name, state) VALUES (?, ?, ?)";
-        self.with(move |connection| connection.prepare_cached(sql)?.execute(values).map(drop)).await
     }
 }
 
@@ -368,6 +366,6 @@ fn parse<T: DeserializeOwned>(row: &rusqlite::Row<'_>, column: usize) -> rusqlit
         .map_err(|error| rusqlite::Error::FromSqlConversionFailure(column, rusqlite::types::Type::Text, error.into()))
 }
 
-fn now_ms() -> i64 {
+pub fn now_ms() -> i64 {
     SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |since| since.as_millis() as i64)
 }

@@ -32,6 +32,8 @@ pub struct Request {
     pub has_fixed_base: bool,
     /// Where in the checkout the caller stood.
     pub subfolder: String,
+    /// The `traceparent` of its first run, to which later ones link.
+    pub first_span: Option<String>,
 }
 
 /// A task or plan as it is first recorded.
@@ -87,6 +89,10 @@ pub struct Progress {
     pub news: Option<String>,
     /// The earlier task of its session whose work it stands on, and which the user didn't have.
     pub follows: Option<Id>,
+    /// The task of its session that came before it, less those that were undone.
+    pub predecessor: Option<Id>,
+    /// The user has taken its changes back, so its session goes on without them.
+    pub is_undone: bool,
     /// Files that were given to the worker with conflict markers.
     pub conflicts: Vec<String>,
     /// What it had used when its budget was last renewed.

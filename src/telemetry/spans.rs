@@ -12,6 +12,22 @@ use crate::model::{Failure, Id, Result, Usage, random_hex};
 
 const TRACEPARENT: &str = "traceparent";
 
+/// A span that means something only as a part of work. Alone, as for `brant land`, it would be a trace of its own.
+macro_rules! part {
+    ($($fields:tt)*) => {
+        if Span::current().is_none() { Span::none() } else { info_span!($($fields)*) }
+    };
+}
+
+/// A span that lasts until it is dropped. Others end when they were last left.
+pub struct Lasting(pub Span);
+
+impl Drop for Lasting {
+    fn drop(&mut self) {
+        self.0.in_scope(|| ());
+    }
+}
+
 pub fn plan(id: &Id) -> Span {
     info_span!("invoke_workflow", gen_ai.operation.name = "invoke_workflow", brant.plan.id = id.as_str())
 }
@@ -29,11 +45,11 @@ pub fn task(id: &Id, name: &str, kind: &str) -> Span {
 
 /// Time spent waiting for room in `queue`.
 pub fn wait(queue: &str) -> Span {
-    info_span!("queue_wait", brant.queue = queue)
+    part!("queue_wait", otel.name = format!("queue_wait {queue}"), brant.queue = queue)
 }
 
 pub fn chat(model: &str, conversation: &str) -> Span {
-    info_span!(
+    part!(
         "chat",
         otel.name = format!("chat {model}"),
         otel.kind = "client",
@@ -44,8 +60,34 @@ pub fn chat(model: &str, conversation: &str) -> Span {
     )
 }
 
+/// The server's own queue, and its reading of the prompt.
+pub fn first_token(chat: &Span) -> Span {
+    chat.in_scope(|| part!("first_token"))
+}
+
+pub fn decode(chat: &Span) -> Span {
+    chat.in_scope(|| part!("decode"))
+}
+
+pub fn retry_wait(failures: u32) -> Span {
+    part!("retry_wait", brant.retry = i64::from(failures))
+}
+
+/// Waiting for an engine that is hung or down, or for another.
+pub fn outage() -> Span {
+    part!("engine_outage")
+}
+
+pub fn compact() -> Span {
+    part!("compact")
+}
+
+pub fn roll(stage: u32) -> Span {
+    part!("roll_session", brant.session.stage = i64::from(stage))
+}
+
 pub fn tool(name: &str, call_id: &str) -> Span {
-    info_span!(
+    part!(
         "execute_tool",
         otel.name = format!("execute_tool {name}"),
         gen_ai.operation.name = "execute_tool",
@@ -55,25 +97,25 @@ pub fn tool(name: &str, call_id: &str) -> Span {
 }
 
 pub fn git(operation: &str) -> Span {
-    info_span!("git", otel.name = format!("git {operation}"))
+    part!("git", otel.name = format!("git {operation}"))
 }
 
-pub fn check(command: &str) -> Span {
-    info_span!("check", brant.check.command = command)
+pub fn check() -> Span {
+    part!("check")
 }
 
 /// The runs that measure one commit, or compare two.
 pub fn measure() -> Span {
-    info_span!("measure")
+    part!("measure")
 }
 
 pub fn setup() -> Span {
-    info_span!("setup")
+    part!("setup")
 }
 
 /// One round of the landing queue.
 pub fn land() -> Span {
-    info_span!("land")
+    part!("land")
 }
 
 pub fn record_usage(span: &Span, usage: Usage) {
@@ -91,6 +133,15 @@ pub fn record_first_token(span: &Span, after: std::time::Duration) {
     span.set_attribute("gen_ai.response.time_to_first_chunk", after.as_secs_f64());
 }
 
+/// Notes on the current span how its command ended.
+pub fn record_exit(code: i32) {
+    Span::current().set_attribute("process.exit.code", i64::from(code));
+}
+
+pub fn record_text(span: &Span, name: &'static str, text: String) {
+    span.set_attribute(name, text);
+}
+
 /// Marks `span` as failed. Only the code is recorded, since a message can quote files.
 pub fn record_failure(span: &Span, failure: &Failure) {
     span.set_attribute("error.type", failure.code.as_str());
@@ -106,12 +157,23 @@ pub fn within<T>(span: Span, work: impl Future<Output = Result<T>>) -> impl Futu
 
 /// Puts `span` under a W3C `traceparent`. One that doesn't parse is ignored, as the standard asks.
 pub fn join(span: &Span, traceparent: &str) {
-    let carrier = HashMap::from([(TRACEPARENT.to_owned(), traceparent.to_owned())]);
-    let parent = TraceContextPropagator::new().extract_with_context(&opentelemetry::Context::new(), &carrier);
-    if parent.span().span_context().is_valid() {
+    if let Some(parent) = context_of(traceparent) {
         // It fails only where no subscriber takes spans.
         let _ = span.set_parent(parent);
     }
+}
+
+/// Links `span` to one of another trace.
+pub fn link(span: &Span, traceparent: &str) {
+    if let Some(other) = context_of(traceparent) {
+        span.add_link(other.span().span_context().clone());
+    }
+}
+
+fn context_of(traceparent: &str) -> Option<opentelemetry::Context> {
+    let carrier = HashMap::from([(TRACEPARENT.to_owned(), traceparent.to_owned())]);
+    let context = TraceContextPropagator::new().extract_with_context(&opentelemetry::Context::new(), &carrier);
+    context.span().span_context().is_valid().then_some(context)
 }
 
 pub fn traceparent(span: &Span) -> Option<String> {

@@ -1,7 +1,5 @@
 //! A plan's record: all that it writes to the journal and to its branch.
 
-use tracing::Span;
-
 use super::landing::{Reason, Rejection};
 use super::stack::{Change, Stacked, conflict_failure};
 use crate::actors::apply;
@@ -30,7 +28,7 @@ pub struct Entry {
     pub kind: &'static str,
     pub session: Option<String>,
     /// Open from the task's start until it has landed or failed.
-    pub span: Option<Span>,
+    pub span: Option<spans::Lasting>,
     /// Where it starts next, if it was sent back onto the rest of its group.
     pub restart_from: Option<Oid>,
     change: Option<Change>,
@@ -136,7 +134,7 @@ impl Ledger {
         let record = job.store().task(&entry.id).await?;
         if let Some(failure) = record.outcome.error {
             job.services.running.remove(&entry.id);
-            entry.span.take().inspect(|span| spans::record_failure(span, &failure));
+            entry.span.take().inspect(|span| spans::record_failure(&span.0, &failure));
             return Ok(Err(failure));
         }
         entry.change = None;
@@ -166,7 +164,7 @@ impl Ledger {
         entry.change = None;
         self.runner.job.services.running.remove(&entry.id);
         if let Some((span, failure)) = entry.span.take().zip(failure.as_ref()) {
-            spans::record_failure(&span, failure);
+            spans::record_failure(&span.0, failure);
         }
         worker::finish(&self.runner.job, &mut self.runner.job.store().task(&entry.id).await?, failure).await
     }

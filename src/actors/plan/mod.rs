@@ -249,7 +249,11 @@ impl Plan {
             let (job, entry) = (self.runner.job.clone(), self.ledger.entry(task));
             let cancel = self.runner.cancel.child_token();
             job.services.running.insert(entry.id.clone(), cancel.clone());
-            let span = entry.span.get_or_insert_with(|| spans::task(&entry.id, &entry.name, entry.kind)).clone();
+            let span = entry
+                .span
+                .get_or_insert_with(|| spans::Lasting(spans::task(&entry.id, &entry.name, entry.kind)))
+                .0
+                .clone();
             let assignment =
                 Assignment { job, id: entry.id.clone(), start, cancel, withdraw: self.withdraw.clone(), span };
             let worked = self.root.assign(entry.session.as_deref(), assignment);

@@ -1,6 +1,7 @@
 //! The tools that a model can call. A new one is a file here and a line in [`BUILT_IN`].
 
 mod apply_patch;
+mod approval;
 mod ast_replace;
 mod ast_search;
 mod bash;
@@ -22,8 +23,10 @@ use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
 use serde_json::{Map, Value, json};
 
+pub use approval::{Approver, Proposal};
 pub use custom::CustomTool;
 
+use super::job::unless_cancelled;
 use super::workspace::Workspace;
 use crate::files::{EditReport, Page};
 use crate::model::{Code, Failure, OrFail, Result, ToolCall, did_you_mean};
@@ -114,6 +117,7 @@ fn describe(report: &EditReport) -> String {
 /// The tools of one orchestrator, in a fixed order so that every prompt starts alike.
 pub struct Toolbox {
     entries: Vec<Entry>,
+    approver: Option<Approver>,
     pub definitions: Box<RawValue>,
 }
 
@@ -134,14 +138,14 @@ enum Handler {
 }
 
 impl Toolbox {
-    pub fn new(custom: Vec<CustomTool>) -> Result<Self> {
+    pub fn new(custom: Vec<CustomTool>, approver: Option<Approver>) -> Result<Self> {
         let built_in = |tool: &'static Tool| Entry {
             name: tool.name.into(),
             description: tool.description.into(),
             schema: tool.schema(),
             run: Handler::BuiltIn(tool),
         };
-        Self::of(BUILT_IN.iter().map(built_in).collect(), custom)
+        Self::of(BUILT_IN.iter().map(built_in).collect(), custom, approver)
     }
 
     /// These tools, and after them the others.
@@ -161,10 +165,10 @@ impl Toolbox {
                 run: Handler::Declared(tool.name.clone()),
             });
         }
-        Self::of(entries, more)
+        Self::of(entries, more, self.approver.clone())
     }
 
-    fn of(mut entries: Vec<Entry>, custom: Vec<CustomTool>) -> Result<Self> {
+    fn of(mut entries: Vec<Entry>, custom: Vec<CustomTool>, approver: Option<Approver>) -> Result<Self> {
         for tool in custom {
             let is_plain = (1..=64).contains(&tool.name.len())
                 && tool.name.chars().all(|c| c.is_ascii_alphanumeric() || "_-".contains(c));
@@ -184,7 +188,7 @@ impl Toolbox {
         let define = |entry: &Entry| json!({"type": "function", "function": {"name": entry.name, "description": entry.description, "parameters": entry.schema}});
         let definitions = serde_json::value::to_raw_value(&entries.iter().map(define).collect::<Vec<_>>())
             .or_fail(Code::InvalidInput, "a tool's schema")?;
-        Ok(Self { entries, definitions })
+        Ok(Self { entries, approver, definitions })
     }
 
     pub fn has(&self, name: &str) -> bool {
@@ -199,6 +203,11 @@ impl Toolbox {
             Failure::new(Code::InvalidInput, format!("there is no tool `{}`", text::clip(&call.name, 80))).hint(hint)
         })?;
         let arguments = Value::Object(arguments::conform(arguments::parse_object(&call.arguments)?, &entry.schema)?);
+        if let Some(approver) = &self.approver {
+            let proposal =
+                Proposal { task: workspace.runner.id.clone(), tool: call.name.clone(), arguments: arguments.clone() };
+            unless_cancelled(&workspace.runner.cancel, approver.allow(proposal)).await?;
+        }
         match &entry.run {
             Handler::BuiltIn(tool) => (tool.run)(Call { workspace, arguments, allowance }).await,
             Handler::Declared(name) => Box::pin(declared::run(name, Call { workspace, arguments, allowance })).await,

@@ -9,7 +9,7 @@ use super::{Worker, messages};
 use crate::actors::engine::{Lease, Seat};
 use crate::actors::tools::{Allowance, Toolbox, brief};
 use crate::engine::Model;
-use crate::model::{Code, EventKind, Failure, Result, ToolCall};
+use crate::model::{Code, EventKind, Failure, Result, Timing, ToolCall};
 use crate::policy::loops::{CallHistory, Repetition};
 use crate::protocols::text::{clip, head_and_tail};
 use crate::store::Step;
@@ -29,6 +29,8 @@ pub struct Agent<'a> {
     pub history: CallHistory,
     /// Unusable replies since the last good one.
     pub strikes: u32,
+    /// Of the latest reply.
+    pub timing: Timing,
 }
 
 pub async fn work(worker: &mut Worker, prompt: &str) -> Result<()> {
@@ -91,8 +93,12 @@ impl Agent<'_> {
         .await?;
         let allowance =
             Allowance { result_bytes: self.result_bytes(), time: self.time_left().max(Duration::from_secs(1)) };
+        // A name that is no tool's could be any text of the model's.
+        let name = if self.tools.has(&call.name) { &call.name } else { "unknown" };
+        let (job, span) = (self.worker.job().clone(), spans::tool(name, &clip(&call.id, 100)));
+        job.trace_content(&span, "gen_ai.tool.call.arguments", || call.arguments.clone());
         let workspace = self.worker.workspace()?;
-        let result = spans::within(spans::tool(&call.name, &call.id), self.tools.run(call, workspace, allowance)).await;
+        let result = spans::within(span.clone(), self.tools.run(call, workspace, allowance)).await;
         let (head, busy) = (workspace.head.clone(), std::mem::take(&mut workspace.busy));
         self.worker.record.progress.head = Some(head);
         self.worker.record.progress.active_ms += busy.as_millis() as u64;
@@ -124,6 +130,7 @@ impl Agent<'_> {
         };
         // The tools keep to the allowance but for a closing line; this holds for any that doesn't.
         text = head_and_tail(&text, allowance.result_bytes + 1000).into_owned();
+        job.trace_content(&span, "gen_ai.tool.call.result", || text.clone());
         let repetition = self.history.record(call, &text);
         if repetition == Repetition::Warn {
             text.push_str(messages::REPEATING_CALLS);

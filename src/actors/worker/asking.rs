@@ -7,6 +7,7 @@ use crate::model::{Code, EventKind, Failure, Result};
 use crate::policy::loops::rambles_from;
 use crate::protocols::stream::Reply;
 use crate::protocols::text_calls::{self, Found};
+use crate::telemetry::spans;
 
 const MAX_STRIKES: u32 = 4;
 /// Compacting at this share of the window leaves room for the summary and for thinking.
@@ -20,8 +21,11 @@ impl Agent<'_> {
         if self.conversation.has_replies()
             && self.conversation.tokens() * 100 > self.model.context_tokens * FULL_PERCENT
         {
-            let notes = self.ask_for_words(messages::NOTES_BEFORE_COMPACTING).await?;
-            self.compact(notes).await?;
+            let compact = async {
+                let notes = self.ask_for_words(messages::NOTES_BEFORE_COMPACTING).await?;
+                self.compact(notes).await
+            };
+            spans::within(spans::compact(), compact).await?;
         }
         self.worker.workspace()?.checkpoint();
         match self.complete(Tools::Allowed).await {
@@ -29,7 +33,7 @@ impl Agent<'_> {
             Err(failure) if failure.code == Code::ContextOverflow && self.conversation.has_replies() => {
                 // The window is smaller than it was thought to be.
                 self.model.context_tokens = self.model.context_tokens.min(self.conversation.tokens());
-                self.compact(None).await
+                spans::within(spans::compact(), self.compact(None)).await
             }
             Err(failure) => Err(failure),
         }
@@ -103,6 +107,7 @@ impl Agent<'_> {
             text: text.trim().to_owned(),
             calls,
             usage: usage.unwrap_or_default(),
+            timing: self.timing,
         }
     }
 

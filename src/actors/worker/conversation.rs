@@ -80,7 +80,7 @@ impl Conversation {
                     (0, self.tool_bytes + self.messages.iter().map(Message::bytes).sum::<usize>());
                 self.push(Message::User(text));
             }
-            EventKind::Reply { reasoning, text, calls, usage } => {
+            EventKind::Reply { reasoning, text, calls, usage, .. } => {
                 self.calls_made += calls.len();
                 self.push(Message::Assistant { reasoning, text, calls: calls.iter().map(replayable).collect() });
                 self.unanswered = calls.into();
@@ -95,6 +95,7 @@ impl Conversation {
             EventKind::Started { .. }
             | EventKind::CheckStarted { .. }
             | EventKind::CheckFinished { .. }
+            | EventKind::Delta { .. }
             | EventKind::HandedIn
             | EventKind::Landed { .. }
             | EventKind::Note { .. }

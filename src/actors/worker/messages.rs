@@ -21,6 +21,7 @@ pub const REPEATING_CALLS: &str = "\n[You keep making the same calls and getting
 pub const CALL_INTERRUPTED: &str = "This call was interrupted. It may have done all, part or none of its work, and background processes are gone. Check before you repeat it.";
 pub const CALL_NOT_RUN: &str = "This call was not run, because the work was interrupted.";
 pub const WORKTREE_LOST: &str = "Your files were lost, and restored from their last save. Your latest changes may be missing: check with `git diff`, and make them again.";
+pub const UNDONE: &str = "The user has undone your latest changes.";
 pub const TRY_AGAIN: &str =
     "The task was stopped, and the user has asked you to go on with it. Try another way where you were stuck.";
 pub const LAST_WORDS: &str = "Your budget for this task is used up. Without calling a tool, say what is done, what is left, and what to do next.";

@@ -68,7 +68,8 @@ impl Worker {
                 allowed: 1,
             }));
         }
-        if let Some(command) = task.check.clone() {
+        let is_only_talk = is_empty && task.allow_empty && !self.assignment.is_in_plan();
+        if let Some(command) = task.check.clone().filter(|_| !is_only_talk) {
             let check = match self.runner.check(&command, &commit).await {
                 Err(failure) if failure.code == Code::SetupFailed => {
                     return Ok(repair(failure.clone(), messages::setup_failed(&failure)));

@@ -12,6 +12,7 @@ use crate::policy::admission::Ask;
 use crate::protocols::chat::estimate_tokens;
 use crate::protocols::text::decode_document;
 use crate::store::{Session, TaskRecord};
+use crate::telemetry::spans;
 
 /// What a task inherits from its session.
 struct Inheritance {
@@ -66,12 +67,14 @@ impl<'a> Agent<'a> {
             lease: Some(lease),
             history: Default::default(),
             strikes: 0,
+            timing: Default::default(),
         };
         let mut events = Vec::from_iter(
             agent.conversation.messages.is_empty().then_some(EventKind::Instructions { text: instructions }),
         );
         let mut words = Vec::from_iter(handoff);
         if is_new || agent.worker.record.progress.conversation.as_ref() != Some(&agent.conversation.id) {
+            words.extend(previous.iter().filter(|last| last.progress.is_undone).map(|_| messages::UNDONE.to_owned()));
             words.extend(agent.changes_since(previous.as_ref().map(|previous| &previous.outcome), &base).await);
             words.push(agent.task_message()?);
         }
@@ -119,22 +122,7 @@ impl Worker {
         let fresh =
             || Session { current: name.to_owned(), stage: 1, tasks: Vec::new(), handoff: None, last_writer: None };
         let mut session = store.session(repo, name).await?.unwrap_or_else(fresh);
-        let mut earlier = Vec::new();
-        for task in session.tasks.iter().filter(|task| **task != id) {
-            earlier.extend(store.task(task).await.ok());
-        }
-        // One that only read, or never began, says nothing about where the session's work is.
-        let mut previous = earlier.iter().rfind(|task| task.outcome.base.is_some() && !task.task.read_only).cloned();
-        if let (None, Some(writer)) = (&previous, &session.last_writer) {
-            previous = store.task(writer).await.ok();
-        }
-        // A task whose process died left its work on a ref or in a worktree, and not in its outcome.
-        if let Some(last) =
-            previous.as_mut().filter(|last| !last.outcome.status.is_finished() && !last.progress.handed_in)
-            && let Some(commit) = saved_work(&job, &last.outcome.id).await?
-        {
-            note_work(&job, last, commit).await?;
-        }
+        let (earlier, previous) = self.forerunners(&session).await?;
         let mut conversation = load(&session.current).await?;
         if !session.tasks.contains(&id) {
             if !earlier.is_empty()
@@ -151,7 +139,8 @@ impl Worker {
                     last_writer: previous.as_ref().map(|task| task.outcome.id.clone()),
                 };
                 conversation = load(&session.current).await?;
-                self.runner.note(format!("the session rolled to {}", session.current)).await?;
+                let note = self.runner.note(format!("the session rolled to {}", session.current));
+                spans::within(spans::roll(stage), note).await?;
             }
             session.tasks.push(id);
             store.save_session(repo, name, &session).await?;
@@ -167,18 +156,33 @@ impl Worker {
         })
     }
 
+    /// The other tasks of the session's stage, and the session's last one that could change files.
+    pub async fn forerunners(&self, session: &Session) -> Result<(Vec<TaskRecord>, Option<TaskRecord>)> {
+        let (earlier, mut previous) = self.job().store().members(session, Some(&self.assignment.id)).await;
+        // A task whose process died left its work on a ref or in a worktree, and not in its outcome.
+        if let Some(last) =
+            previous.as_mut().filter(|last| !last.outcome.status.is_finished() && !last.progress.handed_in)
+            && let Some(commit) = saved_work(self.job(), &last.outcome.id).await?
+        {
+            note_work(self.job(), last, commit).await?;
+        }
+        Ok((earlier, previous))
+    }
+
     /// A lone task goes on from its session's work, unless the user has that by now.
     async fn choose_base(&mut self, previous: Option<&TaskRecord>) -> Result<Oid> {
         let job = self.job().clone();
         let continues =
             !self.assignment.is_in_plan() && !job.request.has_fixed_base && self.record.progress.head.is_none();
         let Some(previous) = previous.filter(|_| continues) else { return Ok(self.assignment.start.borrow().clone()) };
-        let TaskRecord { outcome, progress, .. } = previous;
+        let Some(previous) = job.store().standing(previous.clone()).await? else { return snapshot(&job).await };
+        let TaskRecord { outcome, progress, .. } = &previous;
+        self.record.progress.predecessor = Some(outcome.id.clone());
         let is_discarded = outcome.error.as_ref().is_some_and(|failure| failure.code == Code::NotBetter);
         let untaken = match outcome.commit.as_ref().or(progress.follows.as_ref().and(outcome.base.as_ref())) {
             Some(last) if !outcome.applied && !is_discarded && !job.git.repo.is_in_head(last).await? => last.clone(),
             // Taken now, since that work may have been applied while this task waited.
-            _ => return job.git.run("snapshot", async |repo| Ok(repo.base(None).await?.commit)).await,
+            _ => return snapshot(&job).await,
         };
         let own = &mut self.record;
         if own.task.read_only {
@@ -200,6 +204,10 @@ impl Worker {
         own.outcome.warn(format!("this includes the unfinished work of {}", outcome.id));
         Ok(untaken)
     }
+}
+
+async fn snapshot(job: &JobContext) -> Result<Oid> {
+    job.git.run("snapshot", async |repo| Ok(repo.base(None).await?.commit)).await
 }
 
 /// The name that all stages of a session share.

@@ -13,13 +13,16 @@ use serde::Deserialize;
 use serde_json::json;
 
 use super::{Body, Query, Reply, Shared, text_of};
-use crate::model::{Code, Failure, Result};
+use crate::model::{Code, EventKind, Failure, Result};
 use crate::orchestrator::Cleanup;
 use crate::server::daemon::Service;
 use crate::server::registry::Program;
 use crate::server::{Submission, caller, views};
 
 const MAX_LIMIT: usize = 500;
+const LOG_TAIL_BYTES: u64 = 256 << 10;
+const PLAIN_TEXT: [(header::HeaderName, &str); 2] =
+    [(header::CONTENT_TYPE, "text/plain; charset=utf-8"), (header::X_CONTENT_TYPE_OPTIONS, "nosniff")];
 
 pub fn routes() -> Router<Arc<Service>> {
     Router::new()
@@ -27,7 +30,11 @@ pub fn routes() -> Router<Arc<Service>> {
         .route("/api/work/{id}", get(show))
         .route("/api/work/{id}/wait", get(wait))
         .route("/api/work/{id}/events", get(events))
+        .route("/api/work/{id}/live", get(live))
         .route("/api/work/{id}/diff", get(diff))
+        .route("/api/work/{id}/check-log", get(check_log))
+        .route("/api/work/{id}/timeline", get(timeline))
+        .route("/api/work/{id}/stats", get(stats))
         .route("/api/work/{id}/steer", post(steer))
         .route("/api/work/{id}/cancel", post(cancel))
         .route("/api/work/{id}/land", post(land))
@@ -107,9 +114,34 @@ async fn events(State(service): Shared, Path(id): Path<String>, headers: HeaderM
     Ok(Sse::new(steps.chain(stream::once(end))).keep_alive(KeepAlive::default()))
 }
 
+/// A task's words as the model writes them.
+async fn live(State(service): Shared, Path(id): Path<String>) -> Result<impl IntoResponse> {
+    let id = service.orchestrator.store().resolve(&id).await?;
+    let ended = {
+        let (service, id) = (service.clone(), id.clone());
+        async move { service.orchestrator.wait(&id).await }
+    };
+    let news = service.orchestrator.live().filter_map(move |live| {
+        let is_writing = live.id == id && matches!(live.kind, EventKind::Delta { .. });
+        std::future::ready(is_writing.then(|| Event::default().json_data(live)))
+    });
+    Ok(Sse::new(news.take_until(ended)).keep_alive(KeepAlive::default()))
+}
+
 async fn diff(State(service): Shared, Path(id): Path<String>) -> Result<impl IntoResponse> {
-    let headers = [(header::CONTENT_TYPE, "text/plain; charset=utf-8"), (header::X_CONTENT_TYPE_OPTIONS, "nosniff")];
-    Ok((headers, service.orchestrator.diff(&id).await?))
+    Ok((PLAIN_TEXT, service.orchestrator.diff(&id).await?))
+}
+
+async fn check_log(State(service): Shared, Path(id): Path<String>) -> Result<impl IntoResponse> {
+    Ok((PLAIN_TEXT, service.orchestrator.check_log(&id, LOG_TAIL_BYTES).await?))
+}
+
+async fn timeline(State(service): Shared, Path(id): Path<String>) -> Reply {
+    Ok(Json(json!(service.orchestrator.timeline(&id).await?)))
+}
+
+async fn stats(State(service): Shared, Path(id): Path<String>) -> Reply {
+    Ok(Json(json!(service.orchestrator.stats_of(&id).await?)))
 }
 
 #[derive(Deserialize)]

@@ -3,6 +3,7 @@
 mod anser;
 mod api;
 mod metrics;
+mod page;
 mod tools;
 
 use std::sync::Arc;
@@ -43,6 +44,7 @@ pub fn router(service: Arc<Service>) -> Router {
     Router::new()
         .route("/health", get(health))
         .route("/task/{id}/wait", get(anser::wait))
+        .merge(page::routes())
         .merge(guarded)
         .layer(DefaultBodyLimit::max(MAX_BODY_BYTES))
         .layer(from_fn_with_state(service.clone(), require_local))

@@ -1,0 +1,59 @@
+//! Where time and tokens went, from the journal alone.
+
+use std::path::Path;
+
+use futures_util::TryStreamExt;
+
+use super::Orchestrator;
+use crate::git;
+use crate::model::{Id, Result, Stats, Timeline, Work};
+use crate::policy::timeline::{Drawing, Tally};
+use crate::protocols::jaeger;
+use crate::store::now_ms;
+
+impl Orchestrator {
+    /// The phases of a task or plan so far. It needs no collector, and the work may be running or killed.
+    pub async fn timeline(&self, id: &str) -> Result<Timeline> {
+        self.draw(&self.work(id).await?).await
+    }
+
+    /// A timeline as a file that Jaeger's UI opens. Like any trace, it has prompts and commands only on request.
+    pub fn export(&self, timeline: &Timeline) -> serde_json::Value {
+        jaeger::document(timeline, |detail| self.config().traces_content().then(|| self.config().redact(detail)))
+    }
+
+    /// What one task or plan has cost.
+    pub async fn stats_of(&self, id: &str) -> Result<Stats> {
+        self.tally(vec![self.store().resolve(id).await?]).await
+    }
+
+    /// What the work of the repository that holds `dir` has cost, or without one all work.
+    pub async fn stats(&self, dir: Option<&Path>) -> Result<Stats> {
+        let repo = match dir {
+            Some(dir) => Some(git::root_of(dir, self.config()).await?),
+            None => None,
+        };
+        self.tally(self.store().jobs(repo.as_deref()).await?).await
+    }
+
+    async fn tally(&self, ids: Vec<Id>) -> Result<Stats> {
+        let mut tally = Tally::default();
+        for id in ids {
+            let work = self.store().work(&id).await?;
+            tally.add(&work, &self.draw(&work).await?);
+        }
+        Ok(tally.finish())
+    }
+
+    async fn draw(&self, work: &Work) -> Result<Timeline> {
+        let (store, id) = (self.store(), work.id());
+        let records = if id.is_plan() { store.tasks_of(id).await? } else { vec![store.task(id).await?] };
+        let tasks: Vec<_> = records.into_iter().map(|record| record.task).collect();
+        let mut drawing = Drawing::new(work, &tasks, store.origin(id).await?.created_ms);
+        let mut events = self.history(id).await?;
+        while let Some(event) = events.try_next().await? {
+            drawing.take(&event);
+        }
+        Ok(drawing.finish(now_ms() as u64))
+    }
+}
