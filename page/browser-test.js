@@ -13,7 +13,7 @@ const [faults, origins] = [[], new Set()];
 page.on("pageerror", (error) => faults.push(error.message));
 page.on("dialog", (dialog) => (faults.push(dialog.message()), dialog.dismiss()));
 page.on("request", (request) => origins.add(new URL(request.url()).origin));
-const see = (text, where = "main") => page.locator(where).getByText(text).first().waitFor();
+const see = (text, where = "#pane") => page.locator(where).getByText(text).first().waitFor();
 const press = (name) => page.getByRole("button", { name, exact: true }).click();
 const open = (id) => page.locator(`nav a[href="#${id}"]`).click();
 const MARKUP = "<img src=x onerror=alert(1)>";
@@ -34,7 +34,7 @@ await press("Diff");
 await see(`+${MARKUP}`);
 await page.getByLabel("Steering").fill("Say goodbye");
 await press("Steer");
-await see("at its next step");
+await see("at its next step", "main");
 console.log("steered");
 
 await press("Check log");
@@ -45,20 +45,20 @@ await press("Transcript");
 await see(`Goodbye ${MARKUP}`);
 await page.getByText("Its plan").click();
 await press("Land");
-await see("Changed in your files, uncommitted: first, second.");
+await see("Changed in your files, uncommitted: first, second.", "main");
 
 await open(waiting);
 await press("Cancel");
 await page.locator("main .status", { hasText: "cancelled" }).first().waitFor();
 
 await open(evolution);
-await see("score: from 1 to 2");
+await see("score: from 1 to 2", "main");
 await page.locator(".lineage .status", { hasText: "accepted" }).waitFor();
 assert.equal(await page.locator("circle").count(), 1);
 
 await page.getByText("Declared tools' runs").click();
 await page.locator("summary", { hasText: "greet" }).click();
-await see("hello from the tool");
+await see("hello from the tool", "main");
 
 assert.equal(await page.locator("img").count(), 0);
 assert.deepEqual([faults, [...origins]], [[], [new URL(address).origin]]);

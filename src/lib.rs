@@ -35,7 +35,7 @@
 
 #![deny(missing_docs, unsafe_code)]
 // The daemon is the only user of some of the orchestrator.
-#![cfg_attr(not(feature = "cli"), allow(dead_code))]
+#![cfg_attr(not(all(feature = "cli", feature = "nats")), allow(dead_code))]
 
 #[cfg(not(target_os = "linux"))]
 compile_error!("brant confines commands with Linux's kernel. On Windows, build it under WSL2.");
@@ -61,13 +61,13 @@ mod store;
 mod telemetry;
 mod worktree;
 
-pub use actors::{CustomTool, Proposal};
+pub use actors::{CustomTool, Proposal, RunnerStatus};
 pub use ast::{AstMatch, Query};
 pub use bridge::{DeclaredTools, ToolCode, ToolEnvelope, ToolError, ToolProgress};
 pub use config::{
-    BudgetConfig, Config, EngineConfig, Environment, Extension, ExtensionsConfig, LandingConfig, ProjectConfig,
-    Replica, RetentionConfig, SandboxConfig, SandboxMode, Secret, ServerConfig, SessionConfig, ToolHost, ToolsConfig,
-    Transport,
+    BudgetConfig, Config, EngineConfig, Environment, Extension, ExtensionsConfig, LandingConfig, NatsConfig,
+    ProjectConfig, Replica, RetentionConfig, SandboxConfig, SandboxMode, Secret, ServerConfig, SessionConfig, ToolHost,
+    ToolsConfig, Transport,
 };
 pub use engine::{EngineState, EngineStatus};
 pub use files::{Change, EditOptions, EditReport, FileChange, Files};

@@ -20,6 +20,7 @@ const ROWS: &[&[&str]] = &[
 /// Crates that only some modules may know.
 const CONFINED: &[(&str, &[&str])] = &[
     ("ractor", &["actors"]),
+    ("async_nats", &["actors"]),
     ("rusqlite", &["store"]),
     ("clap", &["cli"]),
     ("axum", &["server", "cli"]),

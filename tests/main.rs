@@ -12,6 +12,8 @@ mod engine_faults;
 mod engine_limits;
 mod evolve;
 mod extensions;
+#[cfg(feature = "nats")]
+mod fleet;
 mod landing;
 mod layers;
 mod library;

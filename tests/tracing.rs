@@ -13,7 +13,7 @@ fn hex(bytes: &[u8]) -> String {
     bytes.iter().map(|byte| format!("{byte:02x}")).collect()
 }
 
-fn collector() -> (Server, Arc<Mutex<Vec<Span>>>) {
+pub fn collector() -> (Server, Arc<Mutex<Vec<Span>>>) {
     let spans = Arc::new(Mutex::new(Vec::<Span>::new()));
     let received = spans.clone();
     let collector = Server::start(move |request, stream| {

@@ -85,14 +85,21 @@ impl Runner {
                     Code::SetupFailed,
                     format!("the setup command `{command}` failed:\n{}", self.digest(&output, &worktree.tree())),
                 );
-                return Err(failure.hint(format!(
-                    "Correct the manifest or project.setup. The log is {}.",
-                    output.log.unwrap_or_default().display()
-                )));
+                let fix = match self.setup_has_network() {
+                    true => "Correct the manifest or project.setup.",
+                    false => "It had no network, which nats.setup_network = true on the runner would give it.",
+                };
+                return Err(failure.hint(format!("{fix} The log is {}.", output.log.unwrap_or_default().display())));
             }
             layers.keep_setup(&name, &worktree, commit, &self.job.host).await.map(Some)
         };
         spans::within(spans::setup(), setup).await
+    }
+
+    /// On a runner the command comes in a message, and no message may open the sandbox.
+    fn setup_has_network(&self) -> bool {
+        let config = self.job.config();
+        !self.job.is_on_runner() || config.nats.setup_network || config.sandbox.network
     }
 
     pub async fn clean_checkout(&self, commit: &Oid, layer: Option<Arc<Layer>>) -> Result<Worktree> {
@@ -119,7 +126,7 @@ impl Runner {
                 log
             }
             Purpose::Setup => {
-                (spec.network, spec.own_caches) = (true, true);
+                (spec.network, spec.own_caches) = (self.setup_has_network(), true);
                 self.new_log("setup")?
             }
         };

@@ -1,5 +1,6 @@
 //! What the actors of one orchestrator share, and what those of one job do.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -9,6 +10,7 @@ use tokio_util::sync::CancellationToken;
 use tracing::{Instrument, Span};
 
 use super::engine::Engine;
+use super::fleet::Bus;
 use super::git::Git;
 use super::tools::Toolbox;
 use crate::config::Config;
@@ -21,7 +23,7 @@ use crate::store::{Lock, Request, Store};
 use crate::telemetry::spans;
 use crate::worktree::Layer;
 
-/// What the jobs of one configuration share. All but `config` is shared by those of the others too.
+/// What the jobs of one configuration share. The rest is shared by those of the others too.
 #[derive(Clone)]
 pub struct Services {
     pub config: Config,
@@ -31,6 +33,7 @@ pub struct Services {
     pub running: Arc<DashMap<Id, CancellationToken>>,
     /// By their size, since each caller's `sandbox.max_commands` is honoured.
     rooms: Arc<DashMap<usize, Rooms>>,
+    bus: Arc<OnceCell<Arc<Bus>>>,
 }
 
 #[derive(Clone)]
@@ -42,14 +45,31 @@ pub(super) struct Rooms {
 
 impl Services {
     pub fn new(config: Config, store: Store, tools: Toolbox) -> Self {
-        Self { config, store, tools: Arc::new(tools), running: Arc::default(), rooms: Arc::default() }
+        Self {
+            config,
+            store,
+            tools: Arc::new(tools),
+            running: Arc::default(),
+            rooms: Arc::default(),
+            bus: Arc::default(),
+        }
     }
 
     pub fn with_config(&self, config: Config) -> Self {
-        Self { config, ..self.clone() }
+        let bus = if config.nats == self.config.nats { self.bus.clone() } else { Arc::default() };
+        Self { config, bus, ..self.clone() }
     }
 
-    fn rooms(&self) -> Rooms {
+    pub(super) fn with_store(self, store: Store) -> Self {
+        Self { store, ..self }
+    }
+
+    /// The connection to `nats.url`.
+    pub async fn bus(&self) -> Result<Arc<Bus>> {
+        self.bus.get_or_try_init(|| Box::pin(async { Bus::connect(&self.config).await.map(Arc::new) })).await.cloned()
+    }
+
+    pub(super) fn rooms(&self) -> Rooms {
         let cores = || std::thread::available_parallelism().map_or(1, usize::from).max(4);
         let size = Some(self.config.sandbox.max_commands).filter(|most| *most > 0).unwrap_or_else(cores);
         let room = || Arc::new(Semaphore::new(size.min(Semaphore::MAX_PERMITS)));
@@ -66,6 +86,8 @@ pub struct JobContext {
     pub git: Git,
     /// Absent if no task needs one.
     pub engine: Option<(Engine, Model)>,
+    /// Present on a runner, which hands its work in and lands nothing.
+    pub(super) coordinators_checkout: Option<PathBuf>,
     pub(super) rooms: Rooms,
     pub(super) extensions: Extensions,
     pub(super) seed: OnceCell<Option<Arc<Layer>>>,
@@ -84,6 +106,7 @@ impl JobContext {
         engine: Option<(Engine, Model)>,
     ) -> Self {
         Self {
+            coordinators_checkout: None,
             rooms: services.rooms(),
             extensions: Extensions::default(),
             services,
@@ -104,6 +127,10 @@ impl JobContext {
 
     pub(super) fn store(&self) -> &Store {
         &self.services.store
+    }
+
+    pub(super) fn is_on_runner(&self) -> bool {
+        self.coordinators_checkout.is_some()
     }
 
     /// Puts a prompt, a command or a result on `span`, if the user has asked for that.

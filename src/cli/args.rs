@@ -183,6 +183,16 @@ pub enum Command {
         #[arg(long, hide = true)]
         on_demand: bool,
     },
+    /// Take tasks from other machines, through the NATS server at nats.url
+    #[command(after_help = "Example:\n  BRANT_NATS__URL=nats://10.0.0.5:4222 brant runner --name gpu-1 --label cuda")]
+    Runner {
+        /// Its name [default: nats.name, or else one made from the host's]
+        #[arg(long)]
+        name: Option<String>,
+        /// What it offers, beside nats.labels; may be repeated
+        #[arg(long)]
+        label: Vec<String>,
+    },
     /// Stop the daemon; the next one goes on with its work
     Stop,
     /// Find your model server and your tests, and write the settings
@@ -318,6 +328,9 @@ pub struct Run {
     /// Give the worker a declared tool, of those in tools.workers; may be repeated
     #[arg(long, value_name = "NAME")]
     pub tool: Vec<String>,
+    /// Only a runner with this label may take it; may be repeated
+    #[arg(long)]
+    pub label: Vec<String>,
     #[command(flatten)]
     pub landing: Landing,
 }

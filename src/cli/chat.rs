@@ -30,15 +30,10 @@ struct Chat {
 
 pub async fn run(context: &Context, arguments: args::Chat) -> Result<Exit> {
     let orchestrator = context.orchestrator().await?;
-    if let Some(failure) = orchestrator
-        .engine_status()
-        .await?
-        .into_iter()
-        .map(|engine| engine.error)
-        .collect::<Option<Vec<_>>>()
-        .and_then(|mut all| all.pop())
-    {
-        return Err(failure);
+    if orchestrator.runners().await?.is_none() {
+        let failures: Option<Vec<_>> =
+            orchestrator.engine_status().await?.into_iter().map(|engine| engine.error).collect();
+        failures.into_iter().flatten().try_for_each(Err)?;
     }
     let history = orchestrator.config().home.join("chat-history");
     let mut editor = DefaultEditor::new().map_err(unreadable)?;
@@ -231,6 +226,8 @@ impl Screen {
                 self.stream(Voice::Thinking, reasoning);
                 self.stream(Voice::Speaking, text);
             }
+            // A runner's replies come whole.
+            EventKind::Reply { text, .. } if self.voice.is_none() => self.stream(Voice::Speaking, text),
             EventKind::ToolFinished { ok: false, text, .. } => self.line(&format!("  ✗ {}", first_line(text, 100))),
             EventKind::ToolStarted { .. }
             | EventKind::CheckStarted { .. }

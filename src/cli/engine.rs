@@ -1,10 +1,11 @@
-//! `brant engine`.
+//! `brant engine` and `brant runner`.
 
-use brant::{EngineState, EngineStatus, Result};
+use brant::{EngineState, EngineStatus, Orchestrator, Result, RunnerStatus};
 use serde_json::json;
 
 use super::args::Engine;
 use super::output::{self, tokens};
+use super::work::{Signals, raise_open_file_limit};
 use super::{Context, Exit};
 
 pub async fn run(context: &Context, action: Engine) -> Result<Exit> {
@@ -18,10 +19,37 @@ pub async fn run(context: &Context, action: Engine) -> Result<Exit> {
         Engine::Stop { force } => orchestrator.stop_engines(force).await?,
     }
     let engines = orchestrator.engine_status().await?;
-    context.out.result(&json!({"engines": engines}), |_| engines.iter().map(describe).collect::<Vec<_>>().join("\n"));
-    let is_as_wanted =
-        matches!(action, Engine::Stop { .. }) || engines.iter().all(|engine| engine.state == EngineState::Running);
+    let runners = if matches!(action, Engine::Status) { orchestrator.runners().await? } else { None };
+    context.out.result(&json!({"engines": engines, "runners": runners}), |_| {
+        // A coordinator needs no engine of its own.
+        let own = engines.iter().filter(|engine| runners.is_none() || engine.error.is_none()).map(describe);
+        let none = runners.iter().filter(|runners| runners.is_empty()).map(|_| "No runner is connected.".to_owned());
+        own.chain(none).chain(runners.iter().flatten().map(describe_runner)).collect::<Vec<_>>().join("\n")
+    });
+    let is_running = |engine: &EngineStatus| engine.state == EngineState::Running;
+    let is_as_wanted = match &runners {
+        Some(runners) => runners.iter().any(|runner| runner.engines.iter().any(is_running)),
+        None => matches!(action, Engine::Stop { .. }) || engines.iter().all(is_running),
+    };
     Ok(if is_as_wanted { Exit::Success } else { Exit::Unsuccessful })
+}
+
+pub async fn runner(context: &Context, name: Option<String>, labels: Vec<String>) -> Result<Exit> {
+    raise_open_file_limit();
+    let (mut config, mut signals) = (context.config()?, Signals::listen());
+    config.warnings.iter().for_each(|warning| output::warn(warning));
+    config.nats.name = name.or(config.nats.name);
+    config.nats.labels.extend(labels);
+    let orchestrator = Orchestrator::start(config).await?;
+    orchestrator.serve_as_runner(signals.next(), output::say).await?;
+    orchestrator.shutdown().await;
+    context.out.result(&json!({"stopped": true}), |_| String::new());
+    Ok(Exit::Success)
+}
+
+fn describe_runner(RunnerStatus { name, labels, sandbox, tasks, engines, .. }: &RunnerStatus) -> String {
+    let (tasks, engines) = (output::count(*tasks, "task"), engines.iter().map(describe).collect::<Vec<_>>().join("\n"));
+    format!("runner {name}: {tasks}, sandbox: {sandbox}, labels: [{}]\n{}", labels.join(", "), output::indent(&engines))
 }
 
 fn describe(engine: &EngineStatus) -> String {

@@ -59,8 +59,8 @@ pub fn main() -> ExitCode {
     let context = Context { dir, out: Output { json } };
     let exit = run(&context, command).unwrap_or_else(|failure| {
         context.out.failure(&failure);
-        // An engine that isn't there at the start is a matter of configuration.
-        if failure.code.is_bad_input() || failure.code == Code::EngineUnreachable {
+        // A server that isn't there at the start is a matter of configuration.
+        if failure.code.is_bad_input() || matches!(failure.code, Code::EngineUnreachable | Code::NatsFailed) {
             Exit::BadInput
         } else {
             Exit::Unsuccessful
@@ -105,6 +105,7 @@ fn run(context: &Context, command: Command) -> Result<Exit> {
             Command::Serve { toolset, on_demand } => serve::serve(context, toolset, on_demand).await,
             Command::Tool(action) => tool::run(context, action).await,
             Command::Evolve(arguments) => evolve::run(context, arguments).await,
+            Command::Runner { name, label } => engine::runner(context, name, label).await,
             Command::Stop => serve::stop(context).await,
             Command::Config => inspect::config(context),
             Command::Chat(arguments) => chat::run(context, arguments).await,

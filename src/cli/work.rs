@@ -12,10 +12,10 @@ use super::progress::Progress;
 use super::{Context, Exit, output, report};
 
 pub async fn run(context: &Context, arguments: Run) -> Result<Exit> {
-    let Run { prompt, check, session, scope, read_only, effort, extension, tool, landing } = arguments;
+    let Run { prompt, check, session, scope, read_only, effort, extension, tool, label, landing } = arguments;
     let mut task = Task::prompt(if prompt == "-" { context.read_text(Path::new("-"))? } else { prompt });
     (task.check, task.session, task.scope, task.read_only) = (check, session, scope, read_only);
-    (task.effort, task.extensions, task.tools) = (effort, extension, tool);
+    (task.effort, task.extensions, task.tools, task.labels) = (effort, extension, tool, label);
     start(context, Submission { task: Some(task), ..submission(context, &landing) }, landing.detach).await
 }
 

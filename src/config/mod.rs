@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 
 pub(crate) use environment::StoredEnvironment;
 pub use environment::{Environment, Secret};
-pub use outside::{Extension, ExtensionsConfig, ServerConfig, ToolHost, ToolsConfig, Transport};
+pub use outside::{Extension, ExtensionsConfig, NatsConfig, ServerConfig, ToolHost, ToolsConfig, Transport};
 
 /// Every setting, resolved. docs/configuration.md describes each.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -39,6 +39,8 @@ pub struct Config {
     pub extensions: ExtensionsConfig,
     /// Commands that the user has declared.
     pub tools: ToolsConfig,
+    /// Runners on other machines.
+    pub nats: NatsConfig,
     /// Where the journal, logs and worktrees live.
     #[serde(skip)]
     pub home: PathBuf,
@@ -61,7 +63,11 @@ impl Config {
     pub(crate) fn redact(&self, text: &str) -> String {
         let is_secret = |name: &str| ["KEY", "TOKEN", "SECRET", "PASSWORD"].iter().any(|word| name.contains(word));
         let variables = self.env.iter().filter(|(name, value)| is_secret(name) && value.len() >= 8);
-        let secrets = self.engine.api_key.iter().map(Secret::expose).chain(variables.map(|(_, value)| value));
+        let secrets = [&self.engine.api_key, &self.nats.token, &self.nats.password]
+            .into_iter()
+            .flatten()
+            .map(Secret::expose)
+            .chain(variables.map(|(_, value)| value));
         secrets
             .filter(|secret| !secret.is_empty())
             .fold(text.to_owned(), |text, secret| text.replace(secret, "<hidden>"))

@@ -24,6 +24,39 @@ pub struct ServerConfig {
     pub roots: Vec<PathBuf>,
 }
 
+/// The `[nats]` section. With a `url`, runners do all tasks.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct NatsConfig {
+    /// The server, or several with commas between them.
+    pub url: Option<String>,
+    /// A runner that is silent for this long loses its task.
+    pub lease_secs: u32,
+    /// Starts every subject and stream, so that several teams can share a server.
+    pub prefix: String,
+    /// This runner's name.
+    pub name: Option<String>,
+    /// What this runner offers, for tasks that ask for it.
+    pub labels: Vec<String>,
+    /// Whether this runner gives a coordinator's `project.setup` the network.
+    pub setup_network: bool,
+    /// A `.creds` file.
+    pub credentials: Option<PathBuf>,
+    /// The server's token.
+    pub token: Option<Secret>,
+    /// A user of the server.
+    pub user: Option<String>,
+    /// That user's password.
+    pub password: Option<Secret>,
+    /// The certificate that the server's must be signed by.
+    pub ca: Option<PathBuf>,
+    /// This client's certificate.
+    pub cert: Option<PathBuf>,
+    /// That certificate's key.
+    pub key: Option<PathBuf>,
+}
+
 /// The `[extensions]` section.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]

@@ -6,7 +6,7 @@ use crate::model::{Code, Failure, Globs, Result};
 impl Config {
     /// Refuses values that have the right type and still can't work.
     pub(crate) fn validate(&self) -> Result<()> {
-        let Self { engine, session, sandbox, project, budget, server, extensions, tools, .. } = self;
+        let Self { engine, session, sandbox, project, budget, server, extensions, tools, nats, .. } = self;
         let invalid = |message: String| Failure::new(Code::InvalidConfig, message);
         let counts = [
             ("engine.max_concurrent", Some(engine.max_concurrent as u64)),
@@ -26,6 +26,7 @@ impl Config {
             ("server.max_jobs", Some(server.max_jobs as u64)),
             ("extensions.startup_secs", Some(extensions.startup_secs)),
             ("extensions.timeout_secs", Some(extensions.timeout_secs)),
+            ("nats.lease_secs", Some(nats.lease_secs.into())),
             ("budget.tokens", budget.tokens),
             ("budget.timeout_secs", Some(budget.timeout_secs)),
         ];
@@ -51,7 +52,7 @@ impl Config {
             .iter()
             .chain(&sandbox.write)
             .chain(&server.roots)
-            .chain(&tools.file)
+            .chain([&tools.file, &nats.credentials, &nats.ca, &nats.cert, &nats.key].into_iter().flatten())
             .find(|path| !path.is_absolute() && !path.starts_with("~"))
         {
             return Err(invalid(format!("the path `{}` is relative", path.display())).hint("Start it with / or ~/."));
@@ -65,6 +66,16 @@ impl Config {
             .find(|(_, server)| server.url.as_deref().is_some_and(|url| server.command.is_some() || !is_http(url)))
         {
             return Err(invalid(format!("the extension `{name}` needs either a `command` or an HTTP `url`")));
+        }
+        if nats.url.as_ref().is_some_and(|url| url.contains('@')) {
+            return Err(
+                invalid("nats.url holds a login".into()).hint("Move it to nats.token, or nats.user and nats.password.")
+            );
+        }
+        if nats.prefix.is_empty()
+            || !nats.prefix.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte))
+        {
+            return Err(invalid("nats.prefix is not a plain word".into()).hint("Use letters, digits, _ and -."));
         }
         if project.digest_bytes < 256 {
             return Err(

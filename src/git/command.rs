@@ -37,6 +37,7 @@ pub struct Git {
     command: Box<Command>,
     settings: usize,
     input: Option<Vec<u8>>,
+    input_file: Option<std::fs::File>,
 }
 
 impl Git {
@@ -56,9 +57,10 @@ impl Git {
             .env("GIT_LITERAL_PATHSPECS", "1");
         // Ctrl-C at the terminal must not reach the git that is saving the work.
         command.process_group(0).kill_on_drop(true);
-        ALWAYS.iter().fold(Self { command: Box::new(command), settings: 0, input: None }, |git, (key, value)| {
-            git.setting(key, value)
-        })
+        ALWAYS.iter().fold(
+            Self { command: Box::new(command), settings: 0, input: None, input_file: None },
+            |git, (key, value)| git.setting(key, value),
+        )
     }
 
     pub(super) fn on(env: &Environment, git_dir: &Path, tree: &Path) -> Self {
@@ -89,6 +91,10 @@ impl Git {
     pub fn input(mut self, bytes: impl Into<Vec<u8>>) -> Self {
         self.input = Some(bytes.into());
         self
+    }
+
+    pub fn input_file(self, file: std::fs::File) -> Self {
+        Self { input_file: Some(file), ..self }
     }
 
     /// Sends paths for `-z --stdin`.
@@ -122,7 +128,11 @@ impl Git {
     }
 
     async fn finish(mut self, expected: &[i32]) -> Result<(bool, Vec<u8>)> {
-        let stdin = if self.input.is_some() { Stdio::piped() } else { Stdio::null() };
+        let stdin = if self.input.is_some() {
+            Stdio::piped()
+        } else {
+            self.input_file.take().map_or(Stdio::null(), Stdio::from)
+        };
         let spawned = self.command.stdin(stdin).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn();
         let mut child = spawned.or_fail(Code::GitFailed, "git can't be run")?;
         let feed = child.stdin.take().zip(self.input);

@@ -47,6 +47,19 @@ pub async fn root_of(dir: &Path, config: &Config) -> Result<PathBuf> {
     Ok(locate(&dir, &config.env).await?.map_or(dir, |[root, ..]| root))
 }
 
+/// Makes an empty repository at `dir`, unless one is there.
+pub async fn init(dir: &Path, uses_sha256: bool, config: &Config) -> Result<()> {
+    let Some(parent) = dir.parent().filter(|_| !dir.exists()) else { return Ok(()) };
+    // Made aside and renamed, so that nobody finds half of one.
+    let fresh = std::fs::create_dir_all(parent)
+        .and_then(|()| tempfile::tempdir_in(parent))
+        .or_fail(Code::Io, parent.display())?;
+    let format = if uses_sha256 { "--object-format=sha256" } else { "--object-format=sha1" };
+    Git::bare(&config.env, fresh.path()).args(["init", "--quiet", "--template=", format]).run().await?;
+    let _ = std::fs::rename(fresh.path(), dir);
+    Ok(())
+}
+
 /// Such as `2.47.3`.
 pub async fn version(dir: &Path, config: &Config) -> Result<String> {
     Ok(Git::bare(&config.env, dir).args(["version"]).text().await?.trim_start_matches("git version ").to_owned())

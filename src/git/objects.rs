@@ -25,7 +25,11 @@ impl Repo {
     /// Whether the user has merged `commit`.
     pub async fn is_in_head(&self, commit: &Oid) -> Result<bool> {
         let Some(head) = self.find_commit("HEAD").await? else { return Ok(false) };
-        Ok(self.git().args(["merge-base", "--is-ancestor", commit, &head]).ask().await?.0)
+        self.is_ancestor(commit, &head).await
+    }
+
+    pub async fn is_ancestor(&self, older: &Oid, newer: &Oid) -> Result<bool> {
+        Ok(self.git().args(["merge-base", "--is-ancestor", older, newer]).ask().await?.0)
     }
 
     pub async fn tree_of(&self, commit: &Oid) -> Result<Oid> {

@@ -100,6 +100,8 @@ codes! {
     QueueFull "queue_full" Passing "The daemon has as much unfinished work as it takes." "Wait for some work to end, or raise server.max_jobs.";
     DaemonFailed "daemon_failed" Passing "The daemon did not start, or did not answer." "Read daemon/log in BRANT_HOME.";
     ExtensionFailed "extension_failed" Passing "An outside MCP server did not start, or stopped answering." "Run its command by hand to see why.";
+    NatsFailed "nats_failed" Passing "The NATS server can't be reached, or has no JetStream." "Start it with `nats-server -js`, or correct nats.url. With TLS, check nats.ca, nats.cert and nats.key.";
+    RunnerFailed "runner_failed" Passing "Runner after runner lost the task, or sent back something unusable." "Read the runners' output. `brant resume` offers the task again.";
     EngineUnreachable "engine_unreachable" Passing "Nothing answers at the engine's URL." "Start the server, or set engine.url (BRANT_ENGINE__URL) to where it listens.";
     EngineFailed "engine_failed" Passing "The engine kept failing a request." "Read the server's log.";
     EngineBusy "engine_busy" Passing "The engine was to be stopped while work is using it." "Wait for the work, cancel it, or stop the engine by force.";

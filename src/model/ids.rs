@@ -4,11 +4,19 @@ use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 macro_rules! text_id {
-    ($(#[$doc:meta])* $name:ident) => {
+    ($(#[$doc:meta])* $name:ident, $is_valid:expr) => {
         $(#[$doc])*
-        #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+        #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize)]
         #[serde(transparent)]
         pub struct $name(String);
+
+        /// It goes into paths and git's arguments, and may have come from another machine.
+        impl<'de> Deserialize<'de> for $name {
+            fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+                let (text, is_valid): (_, fn(&str) -> bool) = (String::deserialize(deserializer)?, $is_valid);
+                if is_valid(&text) { Ok(Self(text)) } else { Err(serde::de::Error::custom(concat!("not an ", stringify!($name)))) }
+            }
+        }
 
         impl $name {
             pub(crate) fn new(text: impl Into<String>) -> Self {
@@ -39,12 +47,14 @@ macro_rules! text_id {
 
 text_id! {
     /// Names a task (`t-…`) or a plan (`p-…`). It holds 80 random bits, so it can't be guessed.
-    Id
+    Id,
+    |text| (1..=100).contains(&text.len()) && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-')
 }
 
 text_id! {
     /// The full hash of a git commit or tree.
-    Oid
+    Oid,
+    |text| matches!(text.len(), 40 | 64) && text.bytes().all(|byte| byte.is_ascii_hexdigit())
 }
 
 impl Id {

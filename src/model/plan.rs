@@ -75,6 +75,9 @@ pub struct Task {
     /// Declared tools that the worker gets, of those in `tools.workers`.
     #[serde(default)]
     pub tools: Vec<String>,
+    /// Only a runner with all of these in its `nats.labels` takes it. Without runners they mean nothing.
+    #[serde(default)]
+    pub labels: Vec<String>,
     /// The file and line that declared it, for error messages.
     #[serde(skip)]
     pub(crate) origin: Option<String>,
@@ -112,6 +115,7 @@ impl Task {
             budget: Budget::default(),
             extensions: Vec::new(),
             tools: Vec::new(),
+            labels: Vec::new(),
             origin: None,
         }
     }

@@ -106,6 +106,9 @@ impl Orchestrator {
     }
 
     pub(super) async fn engine_for(&self, tasks: &[Task]) -> Result<Option<(Engine, Model)>> {
+        if self.config().nats.url.is_some() {
+            return self.join_fleet().await.map(|()| None);
+        }
         for asked in tasks.iter().flat_map(|task| &task.extensions) {
             crate::extensions::find(asked, &self.config().extensions)?;
         }

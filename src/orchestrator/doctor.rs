@@ -83,9 +83,22 @@ impl Orchestrator {
                 "Run `brant init`, or set it in .brant.toml.",
             ),
         });
+        findings.extend(match self.runners().await {
+            Ok(None) => None,
+            Ok(Some(runners)) if runners.is_empty() => Some(Finding::warning(
+                "runners",
+                "none is connected, so tasks will wait",
+                "Start one with `brant runner`.",
+            )),
+            Ok(Some(runners)) => Some(Finding::ok("runners", format!("{} connected", runners.len()))),
+            Err(failure) => Some(Finding::failed("runners", failure)),
+        });
         for client in Client::all(config)? {
             match client.model().await {
                 Ok(model) => Box::pin(self.try_engine(&client, &model, &mut findings)).await,
+                Err(failure) if config.nats.url.is_some() => {
+                    findings.push(Finding::warning("engine", failure.message, "Only a runner needs one."))
+                }
                 Err(failure) => findings.push(Finding::failed("engine", failure)),
             }
         }

@@ -6,6 +6,7 @@ mod dispatch;
 mod doctor;
 mod draft;
 mod evolve;
+mod fleet;
 mod preview;
 mod resume;
 mod session;

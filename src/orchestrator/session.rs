@@ -46,7 +46,9 @@ impl Orchestrator {
         let Some(last) = undone.last().map(|task| task.outcome.clone()) else { return Ok(None) };
         let Some((base, commit)) = last.base.clone().zip(last.commit.clone()) else { return Ok(None) };
         if last.applied {
-            actors::apply(self.store(), &self.git(dir).await?, commit, base).await?;
+            let git = self.git(dir).await?;
+            let reverted = git.repo.commit(&git.repo.tree_of(&base).await?, Some(&commit), "Undo").await?;
+            actors::apply(self.store(), &git, commit, reverted).await?;
         }
         for mut task in undone {
             (task.progress.is_undone, task.outcome.applied) = (true, false);

@@ -53,6 +53,7 @@ struct TaskTable {
     budget: Budget,
     extensions: Vec<String>,
     tools: Vec<String>,
+    labels: Vec<String>,
 }
 
 #[derive(Deserialize)]
@@ -91,6 +92,7 @@ impl TaskTable {
             budget: self.budget,
             extensions: self.extensions,
             tools: self.tools,
+            labels: self.labels,
             origin: Some(origin.to_owned()),
         })
     }

@@ -12,7 +12,32 @@ pub enum Command<'a> {
     Extend(u32),
 }
 
+/// Its number, kind and body.
+pub type SentCommand = (i64, String, Option<String>);
+
 impl Store {
+    /// What a runner's worker must hear of. A cancellation travels by itself.
+    pub async fn commands_after(&self, id: &Id, after: i64) -> Result<Vec<SentCommand>> {
+        let (sql, values) = (
+            "SELECT seq, kind, body FROM commands WHERE work_id = ? AND seq > ? AND kind != 'cancel' ORDER BY seq",
+            (id.to_string(), after),
+        );
+        self.with(move |connection| connection.prepare_cached(sql)?.query_map(values, |row| row.try_into())?.collect())
+            .await
+    }
+
+    /// They keep their numbers, by which a worker knows what it has read.
+    pub async fn copy_commands(&self, id: &Id, commands: Vec<SentCommand>) -> Result<()> {
+        let (sql, id) =
+            ("INSERT OR IGNORE INTO commands SELECT ?, id, job_id, ?, ? FROM work WHERE id = ?", id.clone());
+        self.with(move |connection| {
+            commands.iter().try_for_each(|(seq, kind, body)| {
+                connection.execute(sql, params![seq, kind, body, id.as_str()]).map(drop)
+            })
+        })
+        .await
+    }
+
     pub async fn send(&self, id: &Id, command: Command<'_>) -> Result<()> {
         let (kind, body) = match command {
             Command::Cancel => ("cancel", None),

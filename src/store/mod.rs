@@ -23,6 +23,8 @@ use tokio::sync::{Mutex, broadcast, watch};
 pub use commands::Command;
 pub use locks::Lock;
 pub use records::{Job, Landing, NewWork, Progress, Request, Session, TaskRecord};
+#[cfg(feature = "nats")]
+pub use {commands::SentCommand, records::Attempt};
 
 use crate::model::{
     Code, Event, EventKind, Failure, Id, Listing, Live, OrFail, Outcome, PlanOutcome, Result, Status, Task, Work,
@@ -293,6 +295,20 @@ impl Store {
                 Ok(Event { seq, at_ms, id: Id::new(row.get::<_, String>(2)?), name: row.get(3)?, kind: parse(row, 4)? })
             };
             connection.prepare_cached(&sql)?.query_map(params![id.as_str(), after as i64], read)?.collect()
+        })
+        .await
+    }
+
+    /// A task's events after the first `seen` of this journal, and its state as of the last of them.
+    pub async fn changes(&self, id: &Id, seen: u64) -> Result<(Vec<EventKind>, TaskRecord)> {
+        let id = id.clone();
+        self.with(move |connection| {
+            let mut events =
+                connection.prepare_cached("SELECT body FROM events WHERE work_id = ? AND seq > ? ORDER BY seq")?;
+            let events =
+                events.query_map(params![id.as_str(), seen as i64], |row| parse(row, 0))?.collect::<Result<_, _>>()?;
+            let sql = "SELECT task, outcome, progress FROM work WHERE id = ?";
+            Ok((events, connection.prepare_cached(sql)?.query_row([id.as_str()], read_task)?))
         })
         .await
     }

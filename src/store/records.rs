@@ -54,7 +54,7 @@ impl NewWork {
     }
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Deserialize, Serialize)]
 pub struct TaskRecord {
     pub task: Task,
     pub outcome: Outcome,
@@ -112,10 +112,23 @@ pub struct Progress {
     pub is_stale: bool,
     /// The work is done and has passed its own check.
     pub handed_in: bool,
+    /// The runner that last had the task.
+    pub runner: Option<String>,
+    /// Its latest offer to the runners, until that has ended.
+    pub attempt: Option<Attempt>,
+    /// On a runner, the files as they were after the last tool call.
+    pub saved: Option<Oid>,
+}
+
+#[derive(Clone, Debug, Deserialize, Serialize)]
+pub struct Attempt {
+    pub ticket: Id,
+    /// The last of the runner's messages that has been recorded.
+    pub cursor: u64,
 }
 
 /// A conversation that lasts over several tasks.
-#[derive(Clone, Debug, Deserialize, Serialize)]
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
 pub struct Session {
     /// The id of its current stage, which names its conversation.
     pub current: String,

@@ -43,6 +43,11 @@ pub fn task(id: &Id, name: &str, kind: &str) -> Span {
     )
 }
 
+/// A task's time on one runner.
+pub fn runner(name: &str) -> Span {
+    info_span!(parent: None, "runner", otel.name = format!("runner {name}"), brant.runner = name)
+}
+
 /// Time spent waiting for room in `queue`.
 pub fn wait(queue: &str) -> Span {
     part!("queue_wait", otel.name = format!("queue_wait {queue}"), brant.queue = queue)

@@ -151,7 +151,8 @@ impl Ledger {
                 commit,
                 message,
                 files: record.outcome.files_changed,
-                check: record.outcome.check,
+                // Only a check that ran here can stand in for the landing check.
+                check: record.outcome.check.filter(|_| record.progress.runner.is_none()),
                 has_model,
                 is_built_on: false,
             });

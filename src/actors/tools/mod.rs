@@ -191,6 +191,11 @@ impl Toolbox {
         Ok(Self { entries, approver, definitions })
     }
 
+    /// Whether the embedding program has a hand in its calls.
+    pub fn is_customised(&self) -> bool {
+        self.approver.is_some() || self.entries.len() > BUILT_IN.len()
+    }
+
     pub fn has(&self, name: &str) -> bool {
         self.entries.iter().any(|entry| entry.name == name)
     }

@@ -8,6 +8,7 @@ use super::review::Review;
 use super::{Worker, messages};
 use crate::actors::engine::{Lease, Seat};
 use crate::actors::tools::{Allowance, Toolbox, brief};
+use crate::actors::workspace::UNFINISHED;
 use crate::engine::Model;
 use crate::model::{Code, EventKind, Failure, Result, Timing, ToolCall};
 use crate::policy::loops::{CallHistory, Repetition};
@@ -134,6 +135,10 @@ impl Agent<'_> {
         let repetition = self.history.record(call, &text);
         if repetition == Repetition::Warn {
             text.push_str(messages::REPEATING_CALLS);
+        }
+        // The next runner would have no worktree to find, so the files travel with each step.
+        if job.is_on_runner() && !self.worker.record.task.read_only {
+            self.worker.record.progress.saved = Some(self.worker.workspace()?.save(UNFINISHED).await?);
         }
         self.record(vec![EventKind::ToolFinished { call_id: call.id.clone(), ok, text }]).await?;
         if repetition == Repetition::Stop {

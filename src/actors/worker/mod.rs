@@ -20,6 +20,8 @@ use tokio_util::sync::CancellationToken;
 use tracing::{Instrument, Span};
 
 pub use messages::{TRY_AGAIN, commit_message, returned_for_check, returned_for_conflict};
+#[cfg(feature = "nats")]
+pub use sessions::conversation_id;
 pub use sessions::family;
 
 use super::JobContext;
@@ -83,10 +85,10 @@ impl Actor for WorkerActor {
     }
 }
 
-struct Worker {
-    assignment: Assignment,
-    runner: Runner,
-    record: TaskRecord,
+pub struct Worker {
+    pub assignment: Assignment,
+    pub runner: Runner,
+    pub record: TaskRecord,
     shell: Shell,
     ast: Ast,
     workspace: Option<Workspace>,
@@ -104,6 +106,9 @@ impl Worker {
             Self { runner: assignment.runner(), assignment, record, shell, ast, workspace: None, session_turn: None };
         let result = match worker.record.task.action.clone() {
             _ if worker.record.progress.handed_in => Ok(()),
+            _ if worker.job().config().nats.url.is_some() && !worker.job().is_on_runner() => {
+                Box::pin(super::fleet::delegate(&mut worker)).await
+            }
             Action::Prompt(prompt) => agent::work(&mut worker, &prompt).await,
             Action::Rewrite(rewrite) => worker.rewrite(rewrite).await,
             Action::Run(command) => worker.run_command(&command).await,
@@ -115,7 +120,7 @@ impl Worker {
         }
     }
 
-    fn job(&self) -> &Arc<JobContext> {
+    pub fn job(&self) -> &Arc<JobContext> {
         &self.assignment.job
     }
 
@@ -123,12 +128,12 @@ impl Worker {
         self.workspace.as_mut().ok_or_else(|| Failure::new(Code::Crashed, "the worker has no workspace"))
     }
 
-    fn base(&self) -> Oid {
+    pub fn base(&self) -> Oid {
         self.record.outcome.base.clone().unwrap_or_else(|| self.job().request.base.clone())
     }
 
     /// Waits for something that the task needs before it can begin.
-    async fn queue_for<T>(&self, wait: impl Future<Output = Result<T>>) -> Result<T> {
+    pub async fn queue_for<T>(&self, wait: impl Future<Output = Result<T>>) -> Result<T> {
         tokio::select! {
             biased;
             () = self.assignment.cancel.cancelled() => Err(Failure::cancelled()),
@@ -139,8 +144,23 @@ impl Worker {
 
     /// Opens a workspace on `base`, or on the work so far if there is some.
     async fn begin(&mut self, base: Oid) -> Result<()> {
+        let (head, files) = self.settle_on(base).await?;
+        self.record.outcome.status = Status::Running;
+        let opening = Opening { head, files, scope: self.scope()?, read_only: self.record.task.read_only };
+        self.workspace =
+            Some(Workspace::open(self.runner.clone(), self.shell.clone(), self.ast.clone(), opening).await?);
+        self.job().store().write(Step::task(&self.record).event(&EventKind::Started { base: self.base() })).await
+    }
+
+    fn scope(&self) -> Result<Scope> {
+        let task = &self.record.task;
+        if task.read_only { Ok(Scope::read_only()) } else { Scope::new(&task.scope, &self.job().request.protect) }
+    }
+
+    /// Fixes the task's base. Returns its last own commit, and the files on top of that.
+    pub async fn settle_on(&mut self, base: Oid) -> Result<(Oid, Oid)> {
         let (job, id) = (self.job().clone(), self.assignment.id.clone());
-        let TaskRecord { task, outcome, progress } = &mut self.record;
+        let TaskRecord { outcome, progress, .. } = &mut self.record;
         let (mut head, mut files) = match &progress.head {
             Some(head) => (head.clone(), saved_work(&job, &id).await?.unwrap_or_else(|| head.clone())),
             None => (base.clone(), outcome.base.insert(base.clone()).clone()),
@@ -161,16 +181,11 @@ impl Worker {
             }
         }
         progress.head = Some(head.clone());
-        outcome.status = Status::Running;
-        let scope = if task.read_only { Scope::read_only() } else { Scope::new(&task.scope, &job.request.protect)? };
-        let opening = Opening { head, files, scope, read_only: task.read_only };
-        self.workspace =
-            Some(Workspace::open(self.runner.clone(), self.shell.clone(), self.ast.clone(), opening).await?);
-        job.store().write(Step::task(&self.record).event(&EventKind::Started { base: self.base() })).await
+        Ok((head, files))
     }
 
     /// Notes that `commit` holds the work so far.
-    async fn keep(&mut self, commit: Oid) -> Result<()> {
+    pub async fn keep(&mut self, commit: Oid) -> Result<()> {
         let job = self.job().clone();
         note_work(&job, &mut self.record, commit).await
     }
@@ -191,7 +206,7 @@ impl Worker {
             // A crash right after that write left the worktree claimed.
             None => recover(&self.assignment.job.git.repo, &self.assignment.id).await?,
         }
-        if self.assignment.is_in_plan() {
+        if self.assignment.is_in_plan() || self.job().is_on_runner() {
             return Ok(());
         }
         let landed = self.land().await;
@@ -258,6 +273,7 @@ pub async fn finish(job: &JobContext, record: &mut TaskRecord, failure: Option<F
         Some(failure) => record.outcome.fail(failure),
         None => (record.outcome.status, record.outcome.error) = (Status::Completed, None),
     }
+    record.progress.attempt = None;
     let finished = EventKind::Finished { status: record.outcome.status, error: record.outcome.error.clone() };
     job.store().write(Step::task(record).event(&finished)).await
 }

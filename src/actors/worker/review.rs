@@ -36,6 +36,26 @@ impl Worker {
         Ok(Review::Returned(advice))
     }
 
+    /// Holds a runner's work to the rules again. A plan's own check follows in its landing queue.
+    pub async fn verify(&mut self) -> Result<()> {
+        let (Some(commit), scope) = (self.record.outcome.commit.clone(), self.scope()?) else { return Ok(()) };
+        let outside: Vec<_> = self.record.outcome.files_changed.iter().filter(|path| !scope.allows(path)).collect();
+        if !outside.is_empty() {
+            return Err(Failure::new(
+                Code::OutOfScope,
+                format!("the runner sent changes that the task may not make: {}", some_of(&outside)),
+            ));
+        }
+        let marked = self.files_with_markers(&commit).await?;
+        if !marked.is_empty() {
+            return Err(Failure::new(Code::Conflict, format!("conflict markers are left in {}", some_of(&marked))));
+        }
+        let is_last_check = !self.assignment.is_in_plan() || self.job().request.evolve.is_some();
+        let Some(command) = self.record.task.check.clone().filter(|_| is_last_check) else { return Ok(()) };
+        let check = self.record.outcome.check.insert(self.runner.check(&command, &commit).await?);
+        if check.passed { Ok(()) } else { Err(check_failure(check)) }
+    }
+
     async fn find_objection(&mut self) -> Result<Option<Objection>> {
         let repairs = self.job().config().budget.repairs;
         let repair = |failure, advice| {

@@ -51,13 +51,18 @@ impl Worker {
     }
 
     /// Half of a command's changes are of no use, so these tasks always start from a clean tree.
+    pub async fn discard_work(&mut self) -> Result<()> {
+        if self.record.progress.head.take().is_some() {
+            saved_work(self.job(), &self.assignment.id).await?;
+        }
+        self.record.outcome.commit = None;
+        Ok(())
+    }
+
     async fn begin_afresh(&mut self, tool: &str, brief: &str) -> Result<OwnedSemaphorePermit> {
         let job = self.job().clone();
         let turn = self.queue_for(take_turn(&job.rooms.scripted_tasks, "tasks", &self.assignment.cancel)).await?;
-        if self.record.progress.head.take().is_some() {
-            saved_work(&job, &self.assignment.id).await?;
-        }
-        self.record.outcome.commit = None;
+        self.discard_work().await?;
         let base = self.assignment.start.borrow().clone();
         self.begin(base).await?;
         self.runner

@@ -28,9 +28,7 @@ impl<'a> Agent<'a> {
         let (engine, model) =
             job.engine.clone().ok_or_else(|| Failure::new(Code::UnknownModel, "the job has no model"))?;
         let name = family(worker.record.outcome.session_id.as_deref().unwrap_or_default()).to_owned();
-        if worker.record.task.session.is_some() {
-            worker.session_turn = Some(worker.queue_for(job.store().lock(&conversation_id(&job, &name))).await?);
-        }
+        worker.take_session_turn().await?;
         let tools = worker.equip().await?;
         let Inheritance { conversation, handoff, previous } = worker.inherit(&name, &model, &tools).await?;
         if job.config().project.setup.is_some() {
@@ -111,6 +109,13 @@ impl<'a> Agent<'a> {
 }
 
 impl Worker {
+    pub async fn take_session_turn(&mut self) -> Result<()> {
+        let Some(session) = &self.record.task.session else { return Ok(()) };
+        let name = conversation_id(self.job(), family(session));
+        self.session_turn = Some(self.queue_for(self.job().store().lock(&name)).await?);
+        Ok(())
+    }
+
     /// Joins the session, and rolls it to a fresh stage if it is due.
     async fn inherit(&mut self, name: &str, model: &Model, tools: &Toolbox) -> Result<Inheritance> {
         let (job, id) = (self.job().clone(), self.assignment.id.clone());
@@ -170,7 +175,7 @@ impl Worker {
     }
 
     /// A lone task goes on from its session's work, unless the user has that by now.
-    async fn choose_base(&mut self, previous: Option<&TaskRecord>) -> Result<Oid> {
+    pub async fn choose_base(&mut self, previous: Option<&TaskRecord>) -> Result<Oid> {
         let job = self.job().clone();
         let continues =
             !self.assignment.is_in_plan() && !job.request.has_fixed_base && self.record.progress.head.is_none();
@@ -218,8 +223,9 @@ pub fn family(session: &str) -> &str {
     }
 }
 
-fn conversation_id(job: &JobContext, session: &str) -> String {
-    digest_of(format!("{}\0{session}", job.git.repo.root.display()).as_bytes())
+pub fn conversation_id(job: &JobContext, session: &str) -> String {
+    let checkout = job.coordinators_checkout.as_ref().unwrap_or(&job.git.repo.root);
+    digest_of(format!("{}\0{session}", checkout.display()).as_bytes())
 }
 
 /// The system message of all the job's workers, and a warning if AGENTS.md doesn't fit in it.

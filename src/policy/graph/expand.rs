@@ -90,6 +90,11 @@ pub fn validate(task: &Task) -> Result<()> {
             "the session's id is not valid",
             "Use up to 200 letters, digits and `._:-`.",
         ),
+        (
+            task.labels.len() > 32 || !task.labels.iter().all(is_id),
+            "a label is not valid",
+            "Use up to 32, of letters, digits and `._:-`.",
+        ),
         (task.session.is_some() && !task.needs_model(), "only a `prompt` task can have a session", "Remove `session`."),
         (
             task.extensions.len() + task.tools.len() > 0 && !task.needs_model(),

@@ -176,7 +176,8 @@ async fn gc(State(service): Shared, Body(cleanup): Body<Cleanup>) -> Reply {
 }
 
 async fn engine(State(service): Shared) -> Reply {
-    Ok(Json(json!({"engines": service.orchestrator.engine_status().await?})))
+    let (engines, runners) = tokio::try_join!(service.orchestrator.engine_status(), service.orchestrator.runners())?;
+    Ok(Json(json!({"engines": engines, "runners": runners})))
 }
 
 async fn start_engine(State(service): Shared) -> Reply {

@@ -136,10 +136,16 @@ pub fn tools() -> Vec<Tool> {
             description: "See whether the local model server works, and how loaded it is. Changes nothing. Use it when a dispatch is refused or work stands still.".into(),
             hints: Hints::READS,
             input: parameters([]),
-            output: result(json!({"engines": engines()})),
-            run: |call| Box::pin(async move { Ok(Reply::of(json!({"engines": call.configured()?.engine_status().await?}))) }),
+            output: result(json!({"engines": engines(), "runners": {"type": ["array", "null"], "items": of("object")}})),
+            run: |call| Box::pin(engine_status(call)),
         },
     ]
+}
+
+async fn engine_status(call: Call) -> Result<Reply> {
+    let orchestrator = call.configured()?;
+    let (engines, runners) = tokio::try_join!(orchestrator.engine_status(), orchestrator.runners())?;
+    Ok(Reply::of(json!({"engines": engines, "runners": runners})))
 }
 
 /// The parameters that `dispatch_task` and `qwen_coworker` share.

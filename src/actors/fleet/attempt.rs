@@ -1,0 +1,285 @@
+//! One task on a runner: an ordinary worker on a journal of its own, whose steps are mirrored to the coordinator.
+
+use std::convert::Infallible;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::sync::watch;
+use tokio::time::{sleep, timeout};
+use tokio_util::sync::CancellationToken;
+
+use super::cache::Cache;
+use super::lease::Lease;
+use super::mailbox::{Inbox, send};
+use super::runner::Runner;
+use super::transfer;
+use super::wire::{Dossier, Down, Logs, Offer, Report, Up};
+use crate::actors::worker::{Assignment, conversation_id, family};
+use crate::actors::{Engine, JobContext};
+use crate::engine::Model;
+use crate::git::task_ref;
+use crate::model::{Code, Failure, Id, Oid, OrFail, Result, Status};
+use crate::protocols::text::head_and_tail;
+use crate::store::{Job, NewWork, Step, Store};
+use crate::telemetry::spans;
+
+const PAUSE: Duration = Duration::from_secs(1);
+const WELCOME_TIME: Duration = Duration::from_secs(10);
+/// The first bundle has a repository's whole history.
+const DOSSIER_TIME: Duration = Duration::from_secs(1800);
+const MOST_LOGS: usize = 8;
+const MOST_LOG_BYTES: usize = 256 << 10;
+
+pub struct Attempt {
+    runner: Arc<Runner>,
+    offer: Offer,
+    engine: Option<(Engine, Model)>,
+    /// Cancelled once the task has its room, or has ended.
+    pub begun: CancellationToken,
+    cancel: CancellationToken,
+    revoked: CancellationToken,
+}
+
+/// How much the coordinator has been told.
+struct Mirror {
+    job: Arc<JobContext>,
+    id: Id,
+    last_event: u64,
+    /// The base, and the files that were last sent.
+    known: [Oid; 2],
+}
+
+impl Attempt {
+    pub fn new(runner: Arc<Runner>, offer: Offer, engine: Option<(Engine, Model)>) -> Self {
+        let (begun, cancel, revoked) = (CancellationToken::new(), runner.stop.child_token(), CancellationToken::new());
+        Self { runner, offer, engine, begun, cancel, revoked }
+    }
+
+    pub async fn run(self, lease: Lease) {
+        let (_begun, ticket, bus) = (self.begun.clone().drop_guard(), &self.offer.ticket, &self.runner.bus);
+        let keep_lease = async {
+            lease.keep(bus).await;
+            self.revoked.cancel();
+            self.cancel.cancel();
+            std::future::pending().await
+        };
+        let work = async {
+            let worked = Box::pin(self.work()).await;
+            match worked.clone() {
+                // Mail would reach nobody, and any that was sent late is still there.
+                Err(failure) if self.revoked.is_cancelled() || failure.code == Code::Cancelled => {
+                    bus.revoke(ticket).await
+                }
+                Err(failure) => drop(self.post("failed", &Up::Failed(failure)).await),
+                Ok(_) => {}
+            }
+            worked
+        };
+        let worked = tokio::select! {
+            worked = work => worked,
+            never = keep_lease => never,
+        };
+        (self.runner.tell)(&format!("{ticket}: {}", worked.unwrap_or_else(|failure| failure.message)));
+        let _ = tokio::fs::remove_dir_all(self.folder()).await;
+    }
+
+    fn folder(&self) -> PathBuf {
+        self.runner.folder().join("attempts").join(self.offer.ticket.as_str())
+    }
+
+    /// Returns how it ended, in words.
+    async fn work(&self) -> Result<String> {
+        let Runner { bus, root, services, .. } = &*self.runner;
+        let cache = Cache::open(&self.runner, &self.offer).await?;
+        let mut inbox = (Inbox::open(bus.clone(), &self.offer.ticket).await?, 0);
+        self.post("hello", &Up::Hello { runner: self.runner.name.clone(), known: cache.known().await? }).await?;
+        let abandoned = || Failure::new(Code::Cancelled, "its coordinator sent no task");
+        let mut receive =
+            async |time| self.cancel.run_until_cancelled(timeout(time, self.receive(&mut inbox))).await?.ok();
+        receive(WELCOME_TIME).await.ok_or_else(abandoned)??;
+        let Down::Dossier(dossier) = receive(DOSSIER_TIME).await.ok_or_else(abandoned)?? else {
+            return Err(abandoned());
+        };
+        let (id, session) = (dossier.record.outcome.id.clone(), dossier.record.outcome.session_id.clone());
+        (self.runner.tell)(&format!("{}: took {}", self.offer.ticket, dossier.record.task.name));
+
+        let span = spans::Lasting(spans::runner(&self.runner.name));
+        dossier.traceparent.iter().for_each(|traceparent| spans::join(&span.0, traceparent));
+        // An earlier attempt here, whose lease lapsed, may still be ending.
+        let _turn = services.store.lock(&id).await?;
+        self.persist(|| spans::within(span.0.clone(), cache.take(bus, &dossier))).await?;
+        let start = watch::channel(dossier.start.clone()).1;
+        let mut mirror = Box::pin(self.open_journal(*dossier, &cache)).await?;
+        let (job, cancel, withdraw) = (mirror.job.clone(), self.cancel.clone(), CancellationToken::new());
+        let mut changes = job.store().subscribe();
+        let assignment = Assignment { job: job.clone(), id: id.clone(), start, cancel, withdraw, span: span.0.clone() };
+        let mut worked = Box::pin(root.assign(session.as_deref(), assignment));
+        let follow = async {
+            loop {
+                tokio::select! {
+                    biased;
+                    ended = &mut worked => break ended,
+                    _ = changes.changed() => {}
+                }
+                if let Err(failure) = Box::pin(self.report(&mut mirror, false)).await {
+                    self.cancel.cancel();
+                    break worked.await.and(Err(failure));
+                }
+            }?;
+            Box::pin(self.report(&mut mirror, true)).await
+        };
+        let reported = tokio::select! {
+            reported = follow => reported,
+            never = Box::pin(self.obey(inbox, job.store(), &id)) => match never {},
+        };
+        cache.forget(&id).await?;
+        let failure = reported.and(job.store().task(&id).await)?.outcome.error;
+        Ok(failure
+            .inspect(|failure| spans::record_failure(&span.0, failure))
+            .map_or("handed in".to_owned(), |failure| failure.message))
+    }
+
+    async fn open_journal(&self, dossier: Dossier, cache: &Cache) -> Result<Mirror> {
+        let Dossier {
+            job: job_id,
+            checkout,
+            request,
+            mut record,
+            files,
+            session,
+            earlier,
+            conversation,
+            commands,
+            settings,
+            ..
+        } = dossier;
+        let (Runner { services, host, .. }, folder) = (&*self.runner, self.folder());
+        let mut config = services.config.clone();
+        (config.project, config.budget, config.session) = settings;
+        config.validate()?;
+        std::fs::create_dir_all(&folder).or_fail(Code::Io, folder.display())?;
+        let store = Store::open(&folder).await?;
+        let services = Arc::new(services.with_config(config).with_store(store.clone()));
+        let mut job = JobContext::new(
+            services,
+            job_id.clone(),
+            request.clone(),
+            host.clone(),
+            cache.git.clone(),
+            self.engine.clone(),
+        );
+        job.coordinators_checkout = Some(checkout);
+
+        (record.outcome.status, record.outcome.sandbox) = (Status::Queued, host.level());
+        let (id, repo, tasks) = (record.outcome.id.clone(), &job.git.repo.root, || earlier.iter().chain([&record]));
+        let work = tasks().map(|task| NewWork::task(&task.task, &task.outcome)).collect();
+        store.create(&Job { id: job_id, repo: repo.clone(), request }, work).await?;
+        for task in tasks() {
+            store.write(Step::task(task)).await?;
+        }
+        if let Some(session) = &session {
+            store.save_session(repo, family(&session.current), session).await?;
+            store
+                .write(
+                    conversation
+                        .iter()
+                        .fold(Step::of(&id), Step::event)
+                        .within(&conversation_id(&job, &session.current)),
+                )
+                .await?;
+        }
+        store.copy_commands(&id, commands).await?;
+        let known = [record.outcome.base.clone().unwrap_or_else(|| files.clone()), files];
+        Ok(Mirror { job: Arc::new(job), id, last_event: conversation.len() as u64, known })
+    }
+
+    async fn report(&self, mirror: &mut Mirror, is_last: bool) -> Result<()> {
+        let (job, ticket) = (mirror.job.clone(), &self.offer.ticket);
+        let (events, record) = job.store().changes(&mirror.id, mirror.last_event).await?;
+        if record.outcome.status != Status::Queued {
+            self.begun.cancel();
+        }
+        if events.is_empty() && !is_last {
+            return Ok(());
+        }
+        let session = match &record.outcome.session_id {
+            Some(name) => job.store().session(&job.git.repo.root, family(name)).await?,
+            None => None,
+        };
+        let files = if is_last {
+            job.git.repo.find_commit(&task_ref(&mirror.id)).await?
+        } else {
+            record.progress.saved.clone()
+        };
+        let bundle = match files.clone().filter(|files| *files != mirror.known[1]) {
+            Some(files) => {
+                let (tips, known) = ([files.clone()], mirror.known.clone());
+                mirror.known[1] = files;
+                self.persist(|| transfer::pack(&self.runner.bus, ticket, &job.git.repo, &tips, &known)).await?
+            }
+            None => None,
+        };
+        mirror.last_event += events.len() as u64;
+        let logs = is_last.then(|| latest_logs(&job.store().logs(&mirror.id)));
+        let report =
+            Report { events, outcome: record.outcome, progress: record.progress, session, files, bundle, logs };
+        self.post(
+            &if is_last { "last".to_owned() } else { mirror.last_event.to_string() },
+            &Up::Report(Box::new(report)),
+        )
+        .await
+    }
+
+    async fn obey(&self, mut inbox: (Inbox<Down>, u64), store: &Store, id: &Id) -> Infallible {
+        loop {
+            match self.receive(&mut inbox).await {
+                Ok(Down::Commands(commands)) => drop(store.copy_commands(id, commands).await),
+                Ok(Down::Cancel) => self.cancel.cancel(),
+                Ok(Down::Welcome | Down::Dossier(_)) => {}
+                Err(_) => sleep(PAUSE).await,
+            }
+        }
+    }
+
+    async fn receive(&self, (inbox, cursor): &mut (Inbox<Down>, u64)) -> Result<Down> {
+        loop {
+            match inbox.after(*cursor).await {
+                Ok(Some((next, message))) => {
+                    *cursor = next;
+                    return Ok(message);
+                }
+                Err(failure) if failure.code != Code::NatsFailed => return Err(failure),
+                _ => drop(inbox.wait(2 * PAUSE).await),
+            }
+        }
+    }
+
+    async fn post(&self, name: &str, message: &Up) -> Result<()> {
+        self.persist(|| send(&self.runner.bus, &self.offer.ticket, name, message)).await
+    }
+
+    /// Tries until the server is back, or the task is another runner's.
+    async fn persist<T, F: Future<Output = Result<T>>>(&self, operation: impl Fn() -> F) -> Result<T> {
+        while !self.revoked.is_cancelled() {
+            match Box::pin(operation()).await {
+                Err(failure) if failure.code == Code::NatsFailed => sleep(PAUSE).await,
+                done => return done,
+            }
+        }
+        Err(Failure::new(Code::Cancelled, "the coordinator has taken the task back"))
+    }
+}
+
+fn latest_logs(folder: &Path) -> Logs {
+    let mut logs: Vec<_> = std::fs::read_dir(folder).into_iter().flatten().flatten().collect();
+    logs.sort_by_cached_key(|log| log.metadata().and_then(|about| about.modified()).ok());
+    let read = |log: &std::fs::DirEntry| {
+        let text = String::from_utf8_lossy(&std::fs::read(log.path()).ok()?).into_owned();
+        Some((log.file_name().into_string().ok()?, head_and_tail(&text, MOST_LOG_BYTES).into_owned()))
+    };
+    Logs {
+        folder: folder.to_string_lossy().into_owned(),
+        files: logs[logs.len().saturating_sub(MOST_LOGS)..].iter().filter_map(read).collect(),
+    }
+}

@@ -1,0 +1,76 @@
+//! A runner's copy of a coordinator's repository, so that each commit crosses once.
+
+use std::sync::Arc;
+
+use super::bus::Bus;
+use super::runner::Runner;
+use super::transfer::{self, Sender};
+use super::wire::{Dossier, Offer};
+use crate::actors::Git;
+use crate::git::{self, Repo, task_ref};
+use crate::model::{Code, Id, Oid, OrFail, Result};
+
+const KNOWN: &str = "refs/brant/known";
+const MOST_KNOWN: usize = 32;
+
+pub struct Cache {
+    pub git: Git,
+}
+
+impl Cache {
+    pub async fn open(runner: &Runner, offer: &Offer) -> Result<Self> {
+        let (config, folder) =
+            (&runner.services.config, runner.folder().join("repositories").join(offer.repository.as_str()));
+        git::init(&folder, offer.uses_sha256, config).await?;
+        Ok(Self { git: runner.root.git(Arc::new(Repo::open(&folder, config).await?)).await? })
+    }
+
+    /// The latest bases that it has been sent. It forgets the older ones, which those mostly contain.
+    pub async fn known(&self) -> Result<Vec<Oid>> {
+        let listed = self
+            .git
+            .repo
+            .git()
+            .args(["for-each-ref", "--sort=-committerdate", "--format=%(objectname)", KNOWN])
+            .text()
+            .await?;
+        if listed.lines().count() > 2 * MOST_KNOWN {
+            let _ = self
+                .git
+                .repo
+                .delete_refs(listed.lines().skip(MOST_KNOWN).map(|commit| format!("{KNOWN}/{commit}")))
+                .await;
+        }
+        Ok(listed.lines().take(MOST_KNOWN).map(Oid::new).collect())
+    }
+
+    /// Gets the dossier's commits, and puts the task's ref where the coordinator has it.
+    pub async fn take(&self, bus: &Bus, dossier: &Dossier) -> Result<()> {
+        let (repo, id) = (&self.git.repo, &dossier.record.outcome.id);
+        if !dossier.shallow.is_empty() {
+            let (ends, file) = (
+                dossier.shallow.iter().map(|commit| format!("{commit}\n")).collect::<String>(),
+                repo.common_dir.join("shallow"),
+            );
+            if std::fs::read_to_string(&file).ok().as_ref() != Some(&ends) {
+                std::fs::write(&file, ends).or_fail(Code::Io, file.display())?;
+            }
+        }
+        if let Some(bundle) = &dossier.bundle {
+            transfer::unpack(bus, bundle, repo, Sender::Coordinator).await?;
+            bus.discard(bundle).await;
+        }
+        // First, or what a killed attempt left here would be taken for the newer work.
+        crate::worktree::recover(repo, id).await?;
+        repo.set_ref(&task_ref(id), &dossier.files).await?;
+        for base in [&dossier.request.base, &dossier.start] {
+            // Another task may be noting the same commit.
+            let _ = repo.set_ref(&format!("{KNOWN}/{base}"), base).await;
+        }
+        Ok(())
+    }
+
+    pub async fn forget(&self, id: &Id) -> Result<()> {
+        self.git.repo.delete_refs(std::iter::once(task_ref(id))).await
+    }
+}

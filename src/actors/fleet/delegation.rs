@@ -1,0 +1,299 @@
+//! The coordinator's side: it offers a task until some runner has seen it through.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+use super::bus::{Bus, OFFER_LIFE, OrRetry};
+use super::dossier;
+use super::lease::{RENEWALS, Watch};
+use super::mailbox::{Inbox, send};
+use super::wire::{Down, Offer, PROTOCOL, Report, Up};
+use crate::actors::RunnerStatus;
+use crate::actors::worker::Worker;
+use crate::model::{Code, Failure, Id, Oid, Result, Status, digest_of, random_hex};
+use crate::protocols::text::headline;
+use crate::store::{Attempt, Step, now_ms};
+use crate::telemetry::spans;
+
+/// A task that takes down every runner it meets must stop somewhere.
+const MOST_LOSSES: u32 = 5;
+/// How often the journal is read for steering.
+const TICK: Duration = Duration::from_millis(250);
+/// How long a cancelled runner has to send its last changes.
+const GRACE: Duration = Duration::from_secs(10);
+const WAITING: &str = "it is queued because";
+
+enum Ending {
+    Done(Option<Failure>),
+    /// The runner was stopped, and has handed everything back.
+    Returned,
+}
+
+/// Has runners do the task, and verifies their work.
+pub(in crate::actors) async fn delegate(worker: &mut Worker) -> Result<()> {
+    let (job, mut losses) = (worker.job().clone(), 0);
+    let bus = job.services.bus().await?;
+    worker.take_session_turn().await?;
+    let mut reserved_for = usual_runner(worker).await?;
+    loop {
+        let mut delegation = Delegation::open(worker, bus.clone(), reserved_for.take()).await?;
+        let ending = Box::pin(delegation.attend()).await;
+        let ticket = delegation.offer.ticket;
+        // The fence: from this write on, nothing under that ticket is read.
+        worker.record.progress.attempt = None;
+        worker.record.outcome.warnings.retain(|warning| !warning.starts_with(WAITING));
+        job.store().write(Step::task(&worker.record)).await?;
+        bus.revoke(&ticket).await;
+        let (runner, steered) = (worker.record.progress.runner.clone(), worker.record.progress.steered);
+        let why = match ending {
+            Ok(Ending::Done(Some(failure))) => return Err(failure),
+            Ok(Ending::Done(None)) if job.store().steering(&worker.assignment.id, steered).await?.is_empty() => {
+                return worker.verify().await;
+            }
+            // The user said something after the runner last looked.
+            Ok(Ending::Done(None)) => {
+                reserved_for = runner;
+                continue;
+            }
+            Ok(Ending::Returned) => format!("the runner {} was stopped", runner.unwrap_or_default()),
+            Err(failure) if failure.code == Code::RunnerFailed && losses + 1 < MOST_LOSSES => {
+                losses += 1;
+                failure.message
+            }
+            Err(failure) => return Err(failure),
+        };
+        worker.record.outcome.status = Status::Queued;
+        worker.runner.note(format!("{why}; offering the task again")).await?;
+    }
+}
+
+/// The runner whose engine has the task's conversation in its cache.
+async fn usual_runner(worker: &Worker) -> Result<Option<String>> {
+    let Some(session) = dossier::session_of(worker).await? else { return Ok(None) };
+    let (members, last_writer) = worker.job().store().members(&session, None).await;
+    Ok(members.into_iter().rev().chain(last_writer).find_map(|task| task.progress.runner))
+}
+
+/// One attempt, from its offer to its last report.
+struct Delegation<'a> {
+    worker: &'a mut Worker,
+    bus: Arc<Bus>,
+    offer: Offer,
+    inbox: Inbox<Up>,
+    lease: Watch,
+    /// Of the last message that the journal has. Past 0, a runner has the task.
+    cursor: u64,
+    offered_at: Option<Instant>,
+    /// When the runner that the offer is reserved for last answered.
+    reserved_at: Instant,
+    last_command: i64,
+    queued: Option<spans::Lasting>,
+}
+
+impl<'a> Delegation<'a> {
+    /// Goes on with the journal's attempt if there is one, since its runner hasn't waited for a restart.
+    async fn open(worker: &'a mut Worker, bus: Arc<Bus>, reserved_for: Option<String>) -> Result<Self> {
+        let (job, id) = (worker.job().clone(), worker.assignment.id.clone());
+        let fresh = || Attempt { ticket: Id::new(format!("{id}-{}", random_hex(8))), cursor: 0 };
+        let Attempt { ticket, cursor } = worker.record.progress.attempt.get_or_insert_with(fresh).clone();
+        if cursor > 0 {
+            worker.record.outcome.status = Status::Running;
+        }
+        job.store().write(Step::task(&worker.record)).await?;
+        let place =
+            [rustix::system::uname().nodename().to_bytes(), job.git.repo.root.as_os_str().as_encoded_bytes()].concat();
+        let offer = Offer {
+            protocol: PROTOCOL,
+            ticket,
+            since_ms: now_ms(),
+            needs_model: worker.record.task.needs_model(),
+            labels: worker.record.task.labels.clone(),
+            reserved_for,
+            lease_secs: job.config().nats.lease_secs,
+            repository: Id::new(digest_of(&place)),
+            uses_sha256: job.request.base.len() == 64,
+        };
+        Ok(Self {
+            inbox: Inbox::open(bus.clone(), &offer.ticket).await?,
+            lease: Watch::new(&bus, Duration::from_secs(offer.lease_secs.into())),
+            queued: (cursor == 0).then(|| spans::Lasting(spans::wait("runner"))),
+            worker,
+            bus,
+            offer,
+            cursor,
+            offered_at: None,
+            reserved_at: Instant::now(),
+            last_command: 0,
+        })
+    }
+
+    async fn attend(&mut self) -> Result<Ending> {
+        let (cancel, withdraw) = (self.worker.assignment.cancel.clone(), self.worker.assignment.withdraw.clone());
+        let (mut look_at, mut cancelled_at, mut is_cut_off) = (Instant::now(), None, false);
+        loop {
+            if self.cursor == 0 && (cancel.is_cancelled() || withdraw.is_cancelled()) {
+                return self.worker.queue_for(std::future::pending()).await;
+            }
+            if cancel.is_cancelled() && cancelled_at.get_or_insert_with(Instant::now).elapsed() > GRACE {
+                return Err(Failure::cancelled());
+            }
+            let is_due = Instant::now() >= look_at;
+            let step = async {
+                let ending = if is_due { self.look().await? } else { None };
+                self.pass_on_commands(cancelled_at.is_some()).await.map(|()| ending)
+            };
+            match Box::pin(step).await {
+                Ok(Some(Ending::Returned)) if cancel.is_cancelled() => return Err(Failure::cancelled()),
+                Ok(Some(ending)) => return Ok(ending),
+                Ok(None) if is_due => {
+                    (is_cut_off, look_at) = (false, Instant::now() + (self.lease.length / RENEWALS).min(8 * TICK))
+                }
+                Ok(None) => {}
+                Err(failure) if failure.code == Code::NatsFailed => {
+                    self.lease.forgive();
+                    self.offered_at = None;
+                    if !std::mem::replace(&mut is_cut_off, true) {
+                        self.worker.runner.note(format!("{failure}; waiting for the server")).await?;
+                    }
+                }
+                Err(failure) => return Err(failure),
+            }
+            if self.inbox.wait(TICK).await {
+                look_at = Instant::now();
+            }
+        }
+    }
+
+    /// The lease is judged after the mail, since a runner that is done renews nothing.
+    async fn look(&mut self) -> Result<Option<Ending>> {
+        let has_lapsed = self.lease.has_lapsed(&self.bus, &self.offer.ticket, self.cursor > 0).await?;
+        while let Some((cursor, message)) = self.inbox.after(self.cursor).await? {
+            match message {
+                Up::Hello { runner, known } if self.cursor == 0 => self.brief(cursor, &runner, &known).await?,
+                Up::Report(report) if self.cursor > 0 => {
+                    if let Some(ending) = self.record(cursor, *report).await? {
+                        return Ok(Some(ending));
+                    }
+                }
+                Up::Failed(failure) => return Err(failure.at(self.runner())),
+                _ => return Err(Failure::new(Code::RunnerFailed, format!("{} spoke out of turn", self.runner()))),
+            }
+        }
+        if has_lapsed {
+            return Err(Failure::new(Code::RunnerFailed, format!("{} lost its lease", self.runner())));
+        }
+        if self.cursor == 0 {
+            self.advertise().await?;
+        }
+        Ok(None)
+    }
+
+    fn runner(&self) -> String {
+        let name = self.worker.record.progress.runner.as_ref().filter(|_| self.cursor > 0);
+        name.map_or("a runner".to_owned(), |name| format!("the runner {name}"))
+    }
+
+    async fn advertise(&mut self) -> Result<()> {
+        // Most offers are taken before anyone needs to ask why they aren't.
+        if self.offered_at.is_some() {
+            let roster = self.bus.roster().await?;
+            self.review_reservation(&roster);
+            self.explain(obstacle(&self.offer, &roster)).await?;
+        }
+        if self.offered_at.is_none_or(|at| at.elapsed() > OFFER_LIFE / 3) {
+            let offer = serde_json::json!(self.offer).to_string();
+            self.bus.offers.put(self.offer.ticket.as_str(), offer.into()).await.or_retry()?;
+            self.offered_at = Some(Instant::now());
+        }
+        Ok(())
+    }
+
+    fn review_reservation(&mut self, roster: &[RunnerStatus]) {
+        let Some(name) = &self.offer.reserved_for else { return };
+        match roster.iter().find(|runner| runner.name == *name) {
+            Some(runner) if obstacle(&self.offer, std::slice::from_ref(runner)).is_none() => {
+                self.reserved_at = Instant::now()
+            }
+            None if self.reserved_at.elapsed() < self.lease.length => {}
+            _ => (self.offer.reserved_for, self.offered_at) = (None, None),
+        }
+    }
+
+    async fn explain(&mut self, obstacle: Option<String>) -> Result<()> {
+        let (warnings, reason) =
+            (&mut self.worker.record.outcome.warnings, obstacle.map(|why| format!("{WAITING} {why}")));
+        if warnings.iter().find(|warning| warning.starts_with(WAITING)) == reason.as_ref() {
+            return Ok(());
+        }
+        warnings.retain(|warning| !warning.starts_with(WAITING));
+        warnings.extend(reason.clone());
+        self.worker.job().store().write(Step::task(&self.worker.record)).await?;
+        match reason {
+            Some(reason) => self.worker.runner.note(reason).await,
+            None => Ok(()),
+        }
+    }
+
+    async fn brief(&mut self, cursor: u64, runner: &str, known: &[Oid]) -> Result<()> {
+        let (bus, ticket, runner) = (self.bus.clone(), self.offer.ticket.clone(), headline(runner, 100));
+        send(&bus, &ticket, "welcome", &Down::Welcome).await?;
+        bus.offers.delete(ticket.as_str()).await.or_retry()?;
+        self.queued = None;
+        self.explain(None).await?;
+        self.worker.record.progress.runner = Some(runner.clone());
+        let dossier = Box::pin(dossier::compile(self.worker, &bus, &ticket, known)).await?;
+
+        send(&bus, &ticket, "dossier", &Down::Dossier(Box::new(dossier))).await?;
+        self.advance(cursor, |step| step).await?;
+        self.worker.runner.note(format!("the runner {runner} took the task")).await
+    }
+
+    async fn record(&mut self, cursor: u64, mut report: Report) -> Result<Option<Ending>> {
+        let (logs, failure, bundle) = (report.logs.take(), report.outcome.error.take(), report.bundle.clone());
+        let events = Box::pin(dossier::absorb(self.worker, &self.bus, report)).await?;
+        self.advance(cursor, events).await?;
+        if let Some(bundle) = bundle {
+            self.bus.discard(&bundle).await;
+        }
+        let Some(logs) = logs else { return Ok(None) };
+        Ok(Some(match dossier::keep_logs(self.worker, &logs, failure)? {
+            Some(failure) if failure.code == Code::Cancelled => Ending::Returned,
+            failure => Ending::Done(failure),
+        }))
+    }
+
+    /// One write has a message's effects and its cursor, so none is taken twice.
+    async fn advance(&mut self, cursor: u64, events: impl FnOnce(Step) -> Step) -> Result<()> {
+        self.cursor = cursor;
+        self.worker.record.progress.attempt = Some(Attempt { ticket: self.offer.ticket.clone(), cursor });
+        self.worker.job().store().write(events(Step::task(&self.worker.record))).await
+    }
+
+    async fn pass_on_commands(&mut self, is_cancelled: bool) -> Result<()> {
+        if self.cursor == 0 {
+            return Ok(());
+        }
+        let commands = self.worker.job().store().commands_after(&self.worker.assignment.id, self.last_command).await?;
+        if let Some(&(last, ..)) = commands.last() {
+            send(&self.bus, &self.offer.ticket, &last.to_string(), &Down::Commands(commands)).await?;
+            self.last_command = last;
+        }
+        if is_cancelled { send(&self.bus, &self.offer.ticket, "cancel", &Down::Cancel).await } else { Ok(()) }
+    }
+}
+
+/// Why none of these runners will ever take the offer.
+fn obstacle(offer: &Offer, roster: &[RunnerStatus]) -> Option<String> {
+    let fit: Vec<_> = roster.iter().filter(|runner| runner.protocol == PROTOCOL).collect();
+    let labelled: Vec<_> =
+        fit.iter().filter(|runner| offer.labels.iter().all(|label| runner.labels.contains(label))).collect();
+    let has_engine = labelled.iter().any(|runner| runner.engines.iter().any(|engine| engine.error.is_none()));
+    match (roster.len(), fit.len(), labelled.len()) {
+        (0, ..) => Some("no runner is connected; start one with `brant runner`".to_owned()),
+        (_, 0, _) => Some("every runner has another version of brant".to_owned()),
+        (.., 0) => Some(format!("no runner has {} in its nats.labels", offer.labels.join(" and "))),
+        _ => (offer.needs_model && !has_engine).then(|| "no runner that could take it has a working engine".to_owned()),
+    }
+}

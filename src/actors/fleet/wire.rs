@@ -1,0 +1,97 @@
+//! What coordinators and runners say to each other, as JSON.
+
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+use crate::config::{BudgetConfig, ProjectConfig, SessionConfig};
+use crate::model::{EventKind, Failure, Id, Oid, Outcome};
+use crate::store::{Progress, Request, SentCommand, Session, TaskRecord};
+
+/// A runner takes only offers of its own protocol.
+pub const PROTOCOL: u32 = 1;
+
+/// A task that waits for a runner. It holds no prompt, since every runner sees it.
+#[derive(Clone, Debug, Deserialize, Serialize)]
+pub struct Offer {
+    pub protocol: u32,
+    /// Names this one attempt at the task.
+    pub ticket: Id,
+    pub since_ms: i64,
+    pub needs_model: bool,
+    pub labels: Vec<String>,
+    /// The runner that has its conversation in its cache.
+    pub reserved_for: Option<String>,
+    pub lease_secs: u32,
+    /// Names the runner's cache of the repository.
+    pub repository: Id,
+    pub uses_sha256: bool,
+}
+
+/// From the coordinator.
+#[derive(Deserialize, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Down {
+    /// The offer was not a dead coordinator's. The dossier may take much longer.
+    Welcome,
+    Dossier(Box<Dossier>),
+    Commands(Vec<SentCommand>),
+    Cancel,
+}
+
+/// From the runner.
+#[derive(Deserialize, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Up {
+    /// With commits that need not be sent.
+    Hello {
+        runner: String,
+        known: Vec<Oid>,
+    },
+    Report(Box<Report>),
+    /// It could not begin, or could not report.
+    Failed(Failure),
+}
+
+/// All that a worker would read from the coordinator's journal and repository.
+#[derive(Deserialize, Serialize)]
+pub struct Dossier {
+    pub job: Id,
+    pub checkout: PathBuf,
+    pub request: Request,
+    pub record: TaskRecord,
+    pub start: Oid,
+    /// The work so far.
+    pub files: Oid,
+    pub session: Option<Session>,
+    pub earlier: Vec<TaskRecord>,
+    pub conversation: Vec<EventKind>,
+    pub commands: Vec<SentCommand>,
+    /// The only settings that cross. The sandbox, the engine, extensions and declared tools are the runner's own.
+    pub settings: (ProjectConfig, BudgetConfig, SessionConfig),
+    pub traceparent: Option<String>,
+    /// An object, unless the runner has every commit.
+    pub bundle: Option<String>,
+    /// Where the history of a shallow clone ends.
+    pub shallow: Vec<Oid>,
+}
+
+/// New steps, with the state and the files that go with the last of them.
+#[derive(Deserialize, Serialize)]
+pub struct Report {
+    pub events: Vec<EventKind>,
+    pub outcome: Outcome,
+    pub progress: Progress,
+    pub session: Option<Session>,
+    pub files: Option<Oid>,
+    pub bundle: Option<String>,
+    /// Present in the last report.
+    pub logs: Option<Logs>,
+}
+
+#[derive(Deserialize, Serialize)]
+pub struct Logs {
+    pub folder: String,
+    /// Each name, and the end of its text.
+    pub files: Vec<(String, String)>,
+}
