@@ -7,8 +7,8 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use bytes::Bytes;
-use reqwest::header::{CONTENT_TYPE, RETRY_AFTER};
-use reqwest::{RequestBuilder, Response, StatusCode, Url};
+use reqwest::header::{CONTENT_LENGTH, CONTENT_TYPE, RETRY_AFTER};
+use reqwest::{Body, RequestBuilder, Response, StatusCode, Url};
 use tokio::time::timeout;
 
 pub use control::{EngineState, EngineStatus};
@@ -161,7 +161,7 @@ impl Client {
     /// `go_on` sees the reply as it grows, and can cut it off.
     pub async fn complete(
         &self,
-        request: Bytes,
+        parts: Vec<Bytes>,
         traceparent: Option<String>,
         go_on: &mut (dyn FnMut(&Reply) -> bool + Send),
     ) -> Result<Reply, Fault> {
@@ -169,7 +169,8 @@ impl Client {
             .http
             .post(format!("{}/v1/chat/completions", self.root))
             .header(CONTENT_TYPE, "application/json")
-            .body(request);
+            .header(CONTENT_LENGTH, parts.iter().map(Bytes::len).sum::<usize>())
+            .body(Body::wrap_stream(futures_util::stream::iter(parts.into_iter().map(Ok::<_, std::io::Error>))));
         if let Some(traceparent) = traceparent {
             request = request.header("traceparent", traceparent);
         }

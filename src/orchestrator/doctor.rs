@@ -11,7 +11,7 @@ use super::{Options, Orchestrator};
 use crate::engine::{Client, Fault, Model};
 use crate::model::{Code, Failure, OrFail, Result, SandboxLevel, random_hex};
 use crate::protocols::arguments::parse_object;
-use crate::protocols::chat::{Message, Request};
+use crate::protocols::chat::{Message, Request, Transcript};
 use crate::protocols::stream::Reply;
 use crate::protocols::text::headline;
 use crate::sandbox::{Command, Sandbox};
@@ -231,19 +231,20 @@ impl Orchestrator {
         let tools = json!([{"type": "function", "function": {"name": "read_file", "description": "Read a file.", "parameters": parameters}}]);
         let tools = serde_json::value::to_raw_value(&tools).or_fail(Code::Crashed, "the tool")?;
         let config = &self.config().engine;
-        let ask = async |messages: &[Message]| {
+        let ask = async |messages: &Transcript| {
             let (model, effort, extra) = (&model.name, &config.reasoning_effort, &config.extra);
             let request = Request { model, messages, tools: &tools, may_call_tools: true, effort, extra };
             let mut go_on = |reply: &Reply| reply.reasoning.len() + reply.text.len() < 16_000;
-            let reply = tokio::time::timeout(REPLY_TIME, client.complete(request.to_json().into(), None, &mut go_on));
+            let reply = tokio::time::timeout(REPLY_TIME, client.complete(request.to_json(), None, &mut go_on));
             reply.await.or_fail(Code::EngineFailed, "no reply in three minutes")?.map_err(Fault::into_failure)
         };
         // Hybrid models cache in blocks of some thousand tokens.
         let filler = " a".repeat(4096.min(model.context_tokens / 4) as usize);
-        let mut messages = vec![
-            Message::System(format!("Ignore this line: {}{filler}\nYou are a coding agent.", random_hex(8))),
-            Message::User("Call read_file with the path hello.txt, and then say what the file holds.".to_owned()),
-        ];
+        let mut messages = Transcript::default();
+        messages.push(Message::System(format!("Ignore this line: {}{filler}\nYou are a coding agent.", random_hex(8))));
+        messages.push(Message::User(
+            "Call read_file with the path hello.txt, and then say what the file holds.".to_owned(),
+        ));
         let first = ask(&messages).await?;
         let call = first.calls.first().filter(|call| call.name == "read_file" && parse_object(&call.arguments).is_ok());
         let (reasoning, text) = (first.reasoning.clone(), first.text.clone());

@@ -1,5 +1,6 @@
 //! OpenAI-compatible chat completions: the request, and the bodies that aren't streamed.
 
+use bytes::{BufMut, Bytes, BytesMut};
 use serde::ser::SerializeMap;
 use serde::{Deserialize, Serialize, Serializer};
 use serde_json::value::RawValue;
@@ -67,9 +68,38 @@ fn wire_call(call: &ToolCall) -> Value {
     json!({"id": call.id, "type": "function", "function": {"name": call.name, "arguments": call.arguments}})
 }
 
+/// Messages with their JSON, so that a long conversation is neither encoded nor copied again for each request.
+#[derive(Default)]
+pub struct Transcript {
+    messages: Vec<Message>,
+    json: Bytes,
+}
+
+impl Transcript {
+    pub fn push(&mut self, message: Message) {
+        let mut json = BytesMut::from(std::mem::take(&mut self.json));
+        json.extend_from_slice(if self.messages.is_empty() { b"" } else { b"," });
+        serde_json::to_writer((&mut json).writer(), &message).expect("strings serialise");
+        self.json = json.freeze();
+        self.messages.push(message);
+    }
+
+    pub fn truncate(&mut self, length: usize) {
+        std::mem::take(self).messages.into_iter().take(length).for_each(|message| self.push(message));
+    }
+}
+
+impl std::ops::Deref for Transcript {
+    type Target = [Message];
+
+    fn deref(&self) -> &[Message] {
+        &self.messages
+    }
+}
+
 pub struct Request<'a> {
     pub model: &'a str,
-    pub messages: &'a [Message],
+    pub messages: &'a Transcript,
     /// The tools' definitions, as a JSON array.
     pub tools: &'a RawValue,
     /// Without this the tools are still sent, since dropping them would change the prompt's head.
@@ -80,17 +110,20 @@ pub struct Request<'a> {
 }
 
 impl Request<'_> {
-    pub fn to_json(&self) -> Vec<u8> {
+    /// In parts.
+    pub fn to_json(&self) -> Vec<Bytes> {
         #[derive(Serialize)]
         struct Body<'a> {
             model: &'a str,
             #[serde(flatten)]
             options: Map<String, Value>,
             tools: &'a RawValue,
-            messages: &'a [Message],
         }
-        let body = Body { model: self.model, options: self.options(), tools: self.tools, messages: self.messages };
-        serde_json::to_vec(&body).expect("strings and JSON values serialise")
+        let body = Body { model: self.model, options: self.options(), tools: self.tools };
+        let mut head = serde_json::to_vec(&body).expect("strings and JSON values serialise");
+        head.pop();
+        head.extend(br#","messages":["#);
+        vec![head.into(), self.messages.json.clone(), "]}".into()]
     }
 
     fn options(&self) -> Map<String, Value> {

@@ -143,7 +143,7 @@ impl Agent<'_> {
         // Kept out of the record: after a crash, the words could be taken for the task's final answer.
         self.conversation.messages.push(crate::protocols::chat::Message::User(request.to_owned()));
         let reply = self.complete(Tools::Forbidden).await;
-        self.conversation.messages.pop();
+        self.conversation.messages.truncate(self.conversation.messages.len() - 1);
         match reply {
             Ok(reply) => Ok(Some(reply.text).filter(|text| !text.trim().is_empty() && !text.contains("<tool_call>"))),
             Err(failure) if failure.code == Code::Cancelled => Err(failure),

@@ -50,7 +50,7 @@ impl Agent<'_> {
             effort: self.worker.record.task.effort.as_deref().unwrap_or(&config.reasoning_effort),
             extra: &config.extra,
         };
-        let (body, began, mut failures) = (Bytes::from(request.to_json()), Instant::now(), 0);
+        let (body, began, mut failures) = (request.to_json(), Instant::now(), 0);
         loop {
             self.timing = Timing { retry_ms: milliseconds(began.elapsed()), ..Timing::default() };
             match unless_cancelled(&cancel, self.attempt(body.clone(), tools)).await? {
@@ -86,7 +86,7 @@ impl Agent<'_> {
         }
     }
 
-    async fn attempt(&mut self, body: Bytes, tools: Tools) -> Result<Attempt> {
+    async fn attempt(&mut self, body: Vec<Bytes>, tools: Tools) -> Result<Attempt> {
         let (ask, asked, job) = (self.size(), Instant::now(), self.worker.job().clone());
         let mut lease = match self.lease.take() {
             Some(lease) => lease,
@@ -143,7 +143,7 @@ impl Agent<'_> {
     async fn stream(
         &self,
         lease: &Lease,
-        body: Bytes,
+        body: Vec<Bytes>,
         span: &Span,
         time: Duration,
     ) -> (Option<Result<Reply, Fault>>, Option<Instant>) {

@@ -7,12 +7,12 @@ use serde_json::Value;
 
 use crate::model::{EventKind, ToolCall};
 use crate::protocols::arguments::parse_object;
-use crate::protocols::chat::{Message, estimate_tokens};
+use crate::protocols::chat::{Message, Transcript, estimate_tokens};
 
 pub struct Conversation {
     /// Its name in the journal.
     pub id: String,
-    pub messages: Vec<Message>,
+    pub messages: Transcript,
     /// The calls of the last reply that have no result yet.
     pub unanswered: VecDeque<ToolCall>,
     /// The first of them was started.
@@ -33,7 +33,7 @@ pub enum Next {
 
 impl Conversation {
     pub fn new(id: String, tool_bytes: usize, events: Vec<EventKind>) -> Self {
-        let (messages, unanswered) = (Vec::new(), VecDeque::new());
+        let (messages, unanswered) = (Transcript::default(), VecDeque::new());
         let mut conversation = Self {
             id,
             messages,
