@@ -86,6 +86,15 @@ def machine_cpu() -> float:
     return (user + nice + system + irq + soft_irq) / os.sysconf("SC_CLK_TCK") - time.process_time()
 
 
+def peak_of_tree(root: int) -> float:
+    """The agent's own peak, and each helper's. A helper counts only its share of libraries that others have mapped."""
+
+    def helper(pid: int) -> float:
+        return mebibytes(pid, "VmHWM") - mebibytes(pid, "VmRSS") + mebibytes(pid, "Pss:", "smaps_rollup")
+
+    return mebibytes(root, "VmHWM") + sum(map(helper, descendants(root)))
+
+
 @dataclass
 class Figures:
     turn_ms: float
@@ -107,7 +116,7 @@ def measure(name: str, program: str, top: Path) -> Figures:
         turns.append(request)
         if step < TURNS:
             return call
-        peaks.append(sum(mebibytes(pid, "VmHWM") for pid in [child.pid, *descendants(child.pid)]))
+        peaks.append(peak_of_tree(child.pid))
         return bash("echo COMPLETE_TASK_AND_SUBMIT_FINAL_OUTPUT") if name == "mini" else "Done."
 
     with Engine(script) as engine:

@@ -61,10 +61,10 @@ def descendants(pid: int) -> list[int]:
     return found + [grandchild for child in found for grandchild in descendants(child)]
 
 
-def mebibytes(pid: int, field: str) -> float:
-    """VmRSS, or its peak VmHWM. A process that has ended has none."""
+def mebibytes(pid: int, field: str, file: str = "status") -> float:
+    """Such as VmRSS, or its peak VmHWM. A process that has ended has none."""
     with suppress(OSError):
-        for line in Path(f"/proc/{pid}/status").read_text().splitlines():
+        for line in Path(f"/proc/{pid}/{file}").read_text().splitlines():
             if line.startswith(field):
                 return int(line.split()[1]) / 1024
     return 0

@@ -66,8 +66,9 @@ def workers(top: Path) -> list[Verdict]:
 
 
 def history(top: Path) -> list[Verdict]:
-    extra, bare = load.long_history(top)
-    return [(f"a 200K-token history's {extra:.2f} ms, of a bare POST's {bare:.2f} ms", extra / bare, 3, 1.5)]
+    own, bare, back_to_back = load.long_history(top)
+    print(f"800 kB of history add {own:.2f} ms; for bare POSTs {bare:.2f} ms, or back to back {back_to_back:.2f} ms")
+    return [("extra time per turn at 200K tokens, of a bare POST's", own / bare, 3, 1.5)]
 
 
 def daemon(top: Path) -> list[Verdict]:

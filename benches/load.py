@@ -9,19 +9,22 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
 
-from common import BRANT, Daemon, mebibytes, project
+from common import BRANT, Daemon, mebibytes, project, run
 from scripted import Engine, Reply, Request, bash
 
-WORKERS, LONG_BYTES, ROUNDS, TURNS = 200, 800_000, 5, 80
-BARE_POSTS = """
-import socket, sys
-body = open(sys.argv[2], "rb").read()
+WORKERS, LONG_BYTES, ROUNDS, TURNS = 200, 800_000, 9, 80
+BARE_CLIENT = """
+import os, socket, sys
+port, file, turns, between = sys.argv[1:]
+body = open(file, "rb").read()
 request = b"POST /v1/chat/completions HTTP/1.1\\r\\nContent-Length: %d\\r\\n\\r\\n" % len(body) + body
-with socket.create_connection(("127.0.0.1", int(sys.argv[1]))) as server:
+with socket.create_connection(("127.0.0.1", int(port))) as server:
     server.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    for _ in range(int(sys.argv[3])):
+    for _ in range(int(turns)):
         server.sendall(request)
         server.recv(65536)
+        if between:
+            os.waitpid(os.posix_spawn("/bin/bash", ["bash", "-c", between], {}), 0)
 """
 
 
@@ -49,40 +52,36 @@ def many_workers(top: Path) -> float:
     return peak
 
 
-def long_history(top: Path) -> tuple[float, float]:
-    """What 800 kB of history adds to a turn, and what a bare POST of it takes to arrive, in ms."""
+def long_history(top: Path) -> list[float]:
+    """What 800 kB of history adds to a turn, in ms: for brant, for a bare client that sends the same bodies and runs a
+    shell between them, and for one that only sends them."""
 
-    def median_turn(folder: Path, filler: int) -> float:
+    def brant_turn(folder: Path, filler: int) -> float:
         def script(request: Request) -> Reply:
             step = len(request.results())
             if step < filler:
                 return bash(f"yes 'let text = \"line {step}\";' | head -c 20000")
             if step == filler:
-                (top / "body").write_bytes(request.raw)
+                (folder / "body").write_bytes(request.raw)
             return bash(f"echo {step}") if step < filler + TURNS else "Done."
 
         with Engine(script) as engine:
             repo, env = project(folder, engine.url)
-            subprocess.run(
-                [BRANT, "run", "Go"],
-                cwd=repo,
-                env=env | {"BRANT_BUDGET__TURNS": "999"},
-                capture_output=True,
-                check=True,
-            )
+            run([BRANT, "run", "Go"], repo, env | {"BRANT_BUDGET__TURNS": "999"})
         return statistics.median(list(engine.gaps())[filler:])
 
-    extra, bare = [], []
-    for number in range(ROUNDS):
-        short = median_turn(top / f"short{number}", 0)
-        extra.append(median_turn(top / f"long{number}", 35) - short)
-        assert (top / "body").stat().st_size >= LONG_BYTES
-        with Engine(lambda _: "Done.") as engine:
-            subprocess.run(
-                [sys.executable, "-c", BARE_POSTS, str(engine.server_port), top / "body", str(TURNS)], check=True
-            )
-        bare.append(statistics.median(engine.gaps()))
-    return statistics.median(extra) * 1e3, statistics.median(bare) * 1e3
+    def bare_turn(folder: Path, between: str) -> float:
+        with Engine(lambda request: str(len(request.results()))) as engine:
+            run([sys.executable, "-c", BARE_CLIENT, str(engine.server_port), "body", str(TURNS), between], folder)
+        return statistics.median(engine.gaps())
+
+    def turns(folder: Path, filler: int) -> list[float]:
+        return [brant_turn(folder, filler), bare_turn(folder, ":"), bare_turn(folder, "")]
+
+    rounds = [zip(turns(top / f"long{n}", 35), turns(top / f"short{n}", 0), strict=True) for n in range(ROUNDS)]
+    assert (top / "long0/body").stat().st_size >= LONG_BYTES
+    extras = [[(long - short) * 1e3 for long, short in pairs] for pairs in rounds]
+    return [statistics.median(column) for column in zip(*extras, strict=True)]
 
 
 def old_daemon(top: Path) -> tuple[float, float]:

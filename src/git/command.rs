@@ -45,7 +45,8 @@ impl Git {
     pub(super) fn bare(env: &Environment, dir: &Path) -> Self {
         let is_kept =
             |name: &str| !name.starts_with("GIT_") || HARMLESS_VARIABLES.iter().any(|prefix| name.starts_with(prefix));
-        let mut command = Command::new("git");
+        // With a full path it is spawned without a fork, whose cost grows with brant's memory.
+        let mut command = Command::new(env.find_program("git").unwrap_or_else(|| "git".into()));
         command.env_clear().envs(env.iter().filter(|(name, _)| is_kept(name))).current_dir(dir);
         // A relative folder on PATH would find programs in the worktree.
         let folders: Vec<_> =

@@ -19,6 +19,8 @@ use crate::protocols::text::printable;
 const RESTART_GRACE: Duration = Duration::from_secs(10);
 /// This process wakes those who wait for its own work, so they look only as a safeguard.
 const OWN_POLL: Duration = Duration::from_secs(10);
+/// Quick steps are read together, so that a reader doesn't compete with each write for the journal.
+const GATHER: Duration = Duration::from_millis(25);
 
 impl Orchestrator {
     /// Waits until the work has ended, whichever process runs it. Dropping the future cancels nothing.
@@ -88,7 +90,11 @@ impl Orchestrator {
                 batch = watcher.services.store.events(&watcher.id, cursor).await?.into();
                 match (batch.is_empty(), is_last) {
                     (true, true) => return Ok(None),
-                    (true, false) => watcher.next_change().await,
+                    (true, false) => {
+                        let mut endings = watcher.services.store.endings();
+                        watcher.next_change().await;
+                        let _ = tokio::time::timeout(GATHER, endings.changed()).await;
+                    }
                     (false, _) => {}
                 }
             }

@@ -72,14 +72,19 @@ fn wire_call(call: &ToolCall) -> Value {
 #[derive(Default)]
 pub struct Transcript {
     messages: Vec<Message>,
+    /// The rest of a request, from the start of its last field's value.
     json: Bytes,
 }
+
+const END: &[u8] = b"]}";
 
 impl Transcript {
     pub fn push(&mut self, message: Message) {
         let mut json = BytesMut::from(std::mem::take(&mut self.json));
-        json.extend_from_slice(if self.messages.is_empty() { b"" } else { b"," });
+        json.truncate(json.len().saturating_sub(END.len()));
+        json.put_u8(if self.messages.is_empty() { b'[' } else { b',' });
         serde_json::to_writer((&mut json).writer(), &message).expect("strings serialise");
+        json.extend_from_slice(END);
         self.json = json.freeze();
         self.messages.push(message);
     }
@@ -110,7 +115,7 @@ pub struct Request<'a> {
 }
 
 impl Request<'_> {
-    /// In parts.
+    /// In parts. There must be a message.
     pub fn to_json(&self) -> Vec<Bytes> {
         #[derive(Serialize)]
         struct Body<'a> {
@@ -122,8 +127,8 @@ impl Request<'_> {
         let body = Body { model: self.model, options: self.options(), tools: self.tools };
         let mut head = serde_json::to_vec(&body).expect("strings and JSON values serialise");
         head.pop();
-        head.extend(br#","messages":["#);
-        vec![head.into(), self.messages.json.clone(), "]}".into()]
+        head.extend(br#","messages":"#);
+        vec![head.into(), self.messages.json.clone()]
     }
 
     fn options(&self) -> Map<String, Value> {

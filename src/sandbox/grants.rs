@@ -202,6 +202,8 @@ impl Grants {
         env.extend(
             [("HOME", home), ("TMPDIR", temp)].map(|(name, path)| (name.to_owned(), path.display().to_string())),
         );
+        // Without it, bash looks the user up at every start.
+        env.insert("SHELL".into(), self.shell.into());
         env.entry("PATH".into()).or_insert_with(|| "/usr/local/bin:/usr/bin:/bin".into());
         if !spec.network {
             // Otherwise cargo spends a minute on retries before it says so.
