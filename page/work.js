@@ -63,6 +63,8 @@ export function showWork(main, id, signal) {
     names.map((name) => button(name, () => choose(name))),
   );
   choose(chosen);
+  // A browser allows six connections to the daemon, so a hidden tab gives its streams up.
+  document.addEventListener("visibilitychange", () => (document.hidden ? tab.abort() : choose(chosen)), { signal });
 
   void poll(1000, signal, async () => {
     const work = /** @type {Outcome} */ (await get(`work/${id}`, signal));

@@ -102,7 +102,7 @@ impl Chat {
         let mut task = Task::prompt(prompt);
         (task.session, task.allow_empty) = (Some(self.session.clone()), true);
         (task.check, task.effort) = (self.arguments.check.clone(), self.arguments.effort.clone());
-        let (mut signals, mut live) = (Signals::listen(), self.orchestrator.live());
+        let (mut signals, mut live) = (Signals::listen_for_interrupts(), self.orchestrator.live());
         let id = self.orchestrator.dispatch(task, self.options.clone()).await?;
         let mut ended = std::pin::pin!(self.orchestrator.wait(&id));
         let work = loop {

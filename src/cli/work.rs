@@ -173,6 +173,11 @@ impl Signals {
         )
     }
 
+    /// Only Ctrl-C. A handler is never removed, so a program that goes on must leave SIGTERM alone.
+    pub fn listen_for_interrupts() -> Self {
+        Self(Vec::from_iter(signal(SignalKind::interrupt())))
+    }
+
     pub async fn next(&mut self) {
         use std::task::Poll;
         std::future::poll_fn(|waker| {

@@ -115,6 +115,7 @@ impl Orchestrator {
             reopen(record);
             // Its scope, its check or what is protected may have changed, so it is reviewed again.
             record.progress.handed_in &= !is_edited;
+            record.progress.attempt.iter_mut().for_each(|attempt| attempt.is_outdated |= is_edited);
             (record.outcome.sandbox, record.outcome.trace_id) = (host.level(), trace_id.clone());
             self.store().write(Step::task(record)).await?;
         }
@@ -179,7 +180,14 @@ impl Orchestrator {
         job.request.check = plan.check.or_else(|| project.check.clone());
         (job.request.protect, job.request.allow_red_base) =
             ([&project.protect[..], &plan.protect].concat(), plan.allow_red_base);
-        self.store().revise(job, work).await
+        let before = self.store().tasks_of(&job.id).await?;
+        self.store().revise(job, work).await?;
+        for mut record in before.into_iter().filter(|record| record.progress.attempt.is_some()) {
+            if self.store().task(&record.outcome.id).await.is_err() {
+                Box::pin(actors::fleet::call_off(&self.services, &mut record.progress.attempt)).await;
+            }
+        }
+        Ok(())
     }
 }
 

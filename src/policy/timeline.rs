@@ -171,7 +171,9 @@ impl<'a> Drawing<'a> {
             (PhaseKind::Decode, timing.decode_ms),
         ];
         let Phase { id, start_ms, end_ms, .. } = self.phases[chat].clone();
-        let mut at = parts.iter().fold(end_ms, |at, (_, took)| at.saturating_sub(*took)).max(start_ms);
+        let mut at = parts.iter().fold(end_ms, |at, (_, took)| at.saturating_sub(*took));
+        // A runner's steps are dated on arrival, which for a backlog is all at once.
+        self.phases[chat].start_ms = start_ms.min(at);
         for (kind, took) in parts.into_iter().filter(|(kind, took)| *took > 0 || *kind >= PhaseKind::FirstToken) {
             let part = self.add(Some(chat), &id, kind, at);
             at = at.saturating_add(took).min(end_ms);

@@ -21,10 +21,10 @@ use serde::de::DeserializeOwned;
 use tokio::sync::{Mutex, broadcast, watch};
 
 pub use commands::Command;
-pub use locks::Lock;
-pub use records::{Job, Landing, NewWork, Progress, Request, Session, TaskRecord};
 #[cfg(feature = "nats")]
-pub use {commands::SentCommand, records::Attempt};
+pub use commands::SentCommand;
+pub use locks::Lock;
+pub use records::{Attempt, Job, Landing, NewWork, Progress, Request, Session, TaskRecord};
 
 use crate::model::{
     Code, Event, EventKind, Failure, Id, Listing, Live, OrFail, Outcome, PlanOutcome, Result, Status, Task, Work,

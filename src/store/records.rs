@@ -125,6 +125,8 @@ pub struct Attempt {
     pub ticket: Id,
     /// The last of the runner's messages that has been recorded.
     pub cursor: u64,
+    /// The plan has been edited since, so the runner's review no longer counts.
+    pub is_outdated: bool,
 }
 
 /// A conversation that lasts over several tasks.

@@ -98,7 +98,7 @@ fn a_runner_is_stopped_and_needs_no_lease_to_lapse() {
     let mut scene = Scene::begin(3600, None);
     send_signal(&scene.runners[scene.victim].0, Signal::TERM);
     assert!(scene.runners[scene.victim].0.wait().unwrap().success());
-    assert!(scene.end().contains("was stopped; offering the task again"));
+    assert!(scene.end().contains("gave it back; offering the task again"));
 }
 
 #[test]
@@ -140,4 +140,50 @@ fn the_coordinator_is_restarted() {
     scene.coordinator = Some(scene.project.spawn(&["resume", text(&scene.id()), "--json"]));
     scene.end();
     assert_eq!(scene.project.engine.requests().len(), MODEL_CALLS);
+}
+
+#[test]
+#[ignore = "needs nats-server"]
+fn a_check_that_was_edited_while_the_runner_worked_is_the_one_that_counts() {
+    let mut scene = Scene::begin(10, None);
+    Process(scene.coordinator.take().unwrap()).kill();
+    scene.release.arrive();
+    scene.project.write("../edited.toml", PLAN.replace("test -e {item}.new", "test {item} != parts/b"));
+    let outcome = scene.project.brant(&["resume", text(&scene.id()), "../edited.toml", "--json"]).json(1);
+    assert_eq!(statuses(&outcome)[..2], ["edit:parts/a=completed", "edit:parts/b=check_failed"]);
+}
+
+#[test]
+#[ignore = "needs nats-server"]
+fn a_runner_that_loses_its_engine_gives_its_task_back() {
+    let (project, _nats) =
+        with_nats(Project::new(&[]).replies([write("a", "a"), write("b", "b")]).env("BRANT_NATS__LEASE_SECS", 3));
+    let calls = Gate::default();
+    let counted = calls.clone();
+    let dying = Server::start(move |request, stream| match &*request.path {
+        _ if counted.arrivals() > 0 => respond(stream, 503, "", ""),
+        "/v1/models" => respond(stream, 200, "", MODELS),
+        "/v1/chat/completions" => {
+            counted.arrive();
+            send(stream, &request, write("a", "first"));
+        }
+        _ => respond(stream, 404, "", ""),
+    });
+    let _first = runner(&project, "first", &[("BRANT_ENGINE__URL", &dying.url)]);
+    let running = project.spawn(&["run", "Write", "--json"]);
+    calls.wait_for(1);
+    let _second = runner(&project, "second", &[]);
+    assert_eq!(project.files_at(&Ran::of(running).json(0)["branch"]), files(&[("a", "first"), ("b", "b")]));
+    assert!(project.engine.requests()[0].last().contains("Your files were moved"));
+}
+
+#[test]
+#[ignore = "needs nats-server"]
+fn a_runner_that_cannot_do_tasks_fails_none() {
+    let (project, _nats) = with_nats(Project::new(&[]));
+    project.write("../broken/runner/repositories", "a file in the way");
+    let _runners = ["broken", "sound"].map(|name| runner(&project, name, &[]));
+    let tasks: String =
+        (0..8).map(|number| format!("[[task]]\nname = 't{number}'\nrun = 'touch {number}'\n")).collect();
+    assert!(logs(&project, &project.plan(tasks).json(0)["id"]).contains("the runner broken can't do it"));
 }

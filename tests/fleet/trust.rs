@@ -18,6 +18,8 @@ fn a_check_that_passes_only_on_the_runner_lands_nothing() {
     let plan =
         project.plan(format!("check = '{check}'\ntask = [{{name = 'a', prompt = 'a', check = '{check}'}}]")).json(1);
     assert_eq!(statuses(&plan), ["a=check_failed"]);
+    let plan = project.plan(format!("task = [{{name = 'a', prompt = 'a', check = '{check}'}}]")).json(1);
+    assert_eq!(statuses(&plan), ["a=check_failed"]);
     assert_eq!(project.git(&["branch", "--list", "brant/*"]), "");
 }
 

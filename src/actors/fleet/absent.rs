@@ -9,6 +9,7 @@ use super::{Root, RunnerStatus, Services};
 use crate::config::Config;
 use crate::model::{Code, Failure, Result};
 use crate::sandbox::Host;
+use crate::store::Attempt;
 
 pub enum Bus {}
 
@@ -30,6 +31,8 @@ impl Bus {
 pub(super) async fn delegate(_: &mut Worker) -> Result<()> {
     absent()
 }
+
+pub async fn call_off(_: &Services, _: &mut Option<Attempt>) {}
 
 pub async fn serve(
     _: Root,

@@ -1,7 +1,7 @@
 //! One task on a runner: an ordinary worker on a journal of its own, whose steps are mirrored to the coordinator.
 
 use std::convert::Infallible;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -11,16 +11,17 @@ use tokio_util::sync::CancellationToken;
 
 use super::cache::Cache;
 use super::lease::Lease;
+use super::logs::Logs;
 use super::mailbox::{Inbox, send};
+use super::offer::Offer;
 use super::runner::Runner;
 use super::transfer;
-use super::wire::{Dossier, Down, Logs, Offer, Report, Up};
+use super::wire::{Dossier, Down, Report, Up};
 use crate::actors::worker::{Assignment, conversation_id, family};
 use crate::actors::{Engine, JobContext};
-use crate::engine::Model;
+use crate::engine::{EngineState, EngineStatus, Model};
 use crate::git::task_ref;
 use crate::model::{Code, Failure, Id, Oid, OrFail, Result, Status};
-use crate::protocols::text::head_and_tail;
 use crate::store::{Job, NewWork, Step, Store};
 use crate::telemetry::spans;
 
@@ -28,8 +29,6 @@ const PAUSE: Duration = Duration::from_secs(1);
 const WELCOME_TIME: Duration = Duration::from_secs(10);
 /// The first bundle has a repository's whole history.
 const DOSSIER_TIME: Duration = Duration::from_secs(1800);
-const MOST_LOGS: usize = 8;
-const MOST_LOG_BYTES: usize = 256 << 10;
 
 pub struct Attempt {
     runner: Arc<Runner>,
@@ -71,7 +70,9 @@ impl Attempt {
                 Err(failure) if self.revoked.is_cancelled() || failure.code == Code::Cancelled => {
                     bus.revoke(ticket).await
                 }
-                Err(failure) => drop(self.post("failed", &Up::Failed(failure)).await),
+                Err(failure) => {
+                    drop(self.post("failed", &Up::Failed { runner: self.runner.name.clone(), failure }).await)
+                }
                 Ok(_) => {}
             }
             worked
@@ -79,6 +80,7 @@ impl Attempt {
         let worked = tokio::select! {
             worked = work => worked,
             never = keep_lease => never,
+            never = self.watch_engine() => match never {},
         };
         (self.runner.tell)(&format!("{ticket}: {}", worked.unwrap_or_else(|failure| failure.message)));
         let _ = tokio::fs::remove_dir_all(self.folder()).await;
@@ -94,13 +96,11 @@ impl Attempt {
         let cache = Cache::open(&self.runner, &self.offer).await?;
         let mut inbox = (Inbox::open(bus.clone(), &self.offer.ticket).await?, 0);
         self.post("hello", &Up::Hello { runner: self.runner.name.clone(), known: cache.known().await? }).await?;
-        let abandoned = || Failure::new(Code::Cancelled, "its coordinator sent no task");
-        let mut receive =
-            async |time| self.cancel.run_until_cancelled(timeout(time, self.receive(&mut inbox))).await?.ok();
-        receive(WELCOME_TIME).await.ok_or_else(abandoned)??;
-        let Down::Dossier(dossier) = receive(DOSSIER_TIME).await.ok_or_else(abandoned)?? else {
-            return Err(abandoned());
-        };
+        let dossier = self
+            .cancel
+            .run_until_cancelled(Box::pin(self.await_dossier(&mut inbox)))
+            .await
+            .ok_or_else(Failure::cancelled)??;
         let (id, session) = (dossier.record.outcome.id.clone(), dossier.record.outcome.session_id.clone());
         (self.runner.tell)(&format!("{}: took {}", self.offer.ticket, dossier.record.task.name));
 
@@ -140,6 +140,38 @@ impl Attempt {
             .map_or("handed in".to_owned(), |failure| failure.message))
     }
 
+    async fn await_dossier(&self, inbox: &mut (Inbox<Down>, u64)) -> Result<Box<Dossier>> {
+        let abandoned = || Failure::new(Code::Cancelled, "its coordinator sent no task");
+        if timeout(WELCOME_TIME, self.receive(inbox)).await.is_err() {
+            self.runner.board.forget(&self.offer.repository);
+            return Err(abandoned());
+        }
+        let mut dossier = Box::pin(timeout(DOSSIER_TIME, self.receive(inbox)));
+        let received = match timeout(3 * WELCOME_TIME, &mut dossier).await {
+            Ok(received) => received,
+            // Its coordinator may have died, and others' tasks shouldn't wait to find out.
+            Err(_) => {
+                self.begun.cancel();
+                dossier.await
+            }
+        };
+        if let Down::Dossier(dossier) = received.map_err(|_| abandoned())?? { Ok(dossier) } else { Err(abandoned()) }
+    }
+
+    /// Gives the task back once the engine has been away for as long as a runner may be.
+    async fn watch_engine(&self) -> Infallible {
+        let (mut engines, patience) =
+            (self.runner.engines.subscribe(), Duration::from_secs(self.offer.lease_secs.into()));
+        let works = |engines: &Vec<EngineStatus>| engines.iter().any(|engine| engine.state == EngineState::Running);
+        while self.offer.needs_model && engines.wait_for(|engines| !works(engines)).await.is_ok() {
+            if timeout(patience, engines.wait_for(works)).await.is_err() {
+                self.cancel.cancel();
+                break;
+            }
+        }
+        std::future::pending().await
+    }
+
     async fn open_journal(&self, dossier: Dossier, cache: &Cache) -> Result<Mirror> {
         let Dossier {
             job: job_id,
@@ -152,6 +184,7 @@ impl Attempt {
             conversation,
             commands,
             settings,
+            logs,
             ..
         } = dossier;
         let (Runner { services, host, .. }, folder) = (&*self.runner, self.folder());
@@ -171,6 +204,9 @@ impl Attempt {
         );
         job.coordinators_checkout = Some(checkout);
 
+        if let Some(logs) = logs {
+            logs.move_to(&store.logs(&record.outcome.id), record.progress.news.as_mut())?;
+        }
         (record.outcome.status, record.outcome.sandbox) = (Status::Queued, host.level());
         let (id, repo, tasks) = (record.outcome.id.clone(), &job.git.repo.root, || earlier.iter().chain([&record]));
         let work = tasks().map(|task| NewWork::task(&task.task, &task.outcome)).collect();
@@ -221,7 +257,7 @@ impl Attempt {
             None => None,
         };
         mirror.last_event += events.len() as u64;
-        let logs = is_last.then(|| latest_logs(&job.store().logs(&mirror.id)));
+        let logs = is_last.then(|| Logs::latest(&job.store().logs(&mirror.id)));
         let report =
             Report { events, outcome: record.outcome, progress: record.progress, session, files, bundle, logs };
         self.post(
@@ -247,6 +283,7 @@ impl Attempt {
             match inbox.after(*cursor).await {
                 Ok(Some((next, message))) => {
                     *cursor = next;
+                    inbox.discard_last().await;
                     return Ok(message);
                 }
                 Err(failure) if failure.code != Code::NatsFailed => return Err(failure),
@@ -268,18 +305,5 @@ impl Attempt {
             }
         }
         Err(Failure::new(Code::Cancelled, "the coordinator has taken the task back"))
-    }
-}
-
-fn latest_logs(folder: &Path) -> Logs {
-    let mut logs: Vec<_> = std::fs::read_dir(folder).into_iter().flatten().flatten().collect();
-    logs.sort_by_cached_key(|log| log.metadata().and_then(|about| about.modified()).ok());
-    let read = |log: &std::fs::DirEntry| {
-        let text = String::from_utf8_lossy(&std::fs::read(log.path()).ok()?).into_owned();
-        Some((log.file_name().into_string().ok()?, head_and_tail(&text, MOST_LOG_BYTES).into_owned()))
-    };
-    Logs {
-        folder: folder.to_string_lossy().into_owned(),
-        files: logs[logs.len().saturating_sub(MOST_LOGS)..].iter().filter_map(read).collect(),
     }
 }

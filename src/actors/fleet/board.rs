@@ -9,7 +9,9 @@ use futures_util::StreamExt;
 use tokio::sync::watch;
 
 use super::bus::{Bus, OFFER_LIFE};
-use super::wire::{Offer, PROTOCOL};
+use super::offer::Offer;
+use super::wire::PROTOCOL;
+use crate::model::Id;
 
 #[derive(Default)]
 pub struct Board(watch::Sender<HashMap<String, Offer>>);
@@ -44,6 +46,11 @@ impl Board {
 
     pub async fn wait_for(&self, fits: impl Fn(&Offer) -> bool) {
         let _ = self.0.subscribe().wait_for(|offers| offers.values().any(&fits)).await;
+    }
+
+    /// A coordinator that lives will put its offers again.
+    pub fn forget(&self, repository: &Id) {
+        self.0.send_modify(|offers| offers.retain(|_, offer| offer.repository != *repository));
     }
 
     /// Takes the oldest that fits off this runner's board.

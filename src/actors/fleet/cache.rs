@@ -3,9 +3,10 @@
 use std::sync::Arc;
 
 use super::bus::Bus;
+use super::offer::Offer;
 use super::runner::Runner;
 use super::transfer::{self, Sender};
-use super::wire::{Dossier, Offer};
+use super::wire::Dossier;
 use crate::actors::Git;
 use crate::git::{self, Repo, task_ref};
 use crate::model::{Code, Id, Oid, OrFail, Result};

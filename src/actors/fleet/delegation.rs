@@ -9,9 +9,10 @@ use super::bus::{Bus, OFFER_LIFE, OrRetry};
 use super::dossier;
 use super::lease::{RENEWALS, Watch};
 use super::mailbox::{Inbox, send};
-use super::wire::{Down, Offer, PROTOCOL, Report, Up};
-use crate::actors::RunnerStatus;
+use super::offer::Offer;
+use super::wire::{Down, PROTOCOL, Report, Up};
 use crate::actors::worker::Worker;
+use crate::actors::{RunnerStatus, Services};
 use crate::model::{Code, Failure, Id, Oid, Result, Status, digest_of, random_hex};
 use crate::protocols::text::headline;
 use crate::store::{Attempt, Step, now_ms};
@@ -27,46 +28,90 @@ const WAITING: &str = "it is queued because";
 
 enum Ending {
     Done(Option<Failure>),
-    /// The runner was stopped, and has handed everything back.
+    /// The runner was stopped or has lost its engine, and has handed everything back.
     Returned,
 }
 
 /// Has runners do the task, and verifies their work.
 pub(in crate::actors) async fn delegate(worker: &mut Worker) -> Result<()> {
-    let (job, mut losses) = (worker.job().clone(), 0);
+    let (job, mut losses, mut shunned) = (worker.job().clone(), 0, Vec::new());
     let bus = job.services.bus().await?;
     worker.take_session_turn().await?;
     let mut reserved_for = usual_runner(worker).await?;
     loop {
-        let mut delegation = Delegation::open(worker, bus.clone(), reserved_for.take()).await?;
-        let ending = Box::pin(delegation.attend()).await;
-        let ticket = delegation.offer.ticket;
+        let mut is_outdated = worker.record.progress.attempt.as_ref().is_some_and(|attempt| attempt.is_outdated);
+        let mut delegation = Delegation::open(worker, bus.clone(), reserved_for.take(), shunned.clone()).await?;
+        let (ending, mut offer) = (Box::pin(delegation.attend()).await, delegation.offer);
         // The fence: from this write on, nothing under that ticket is read.
         worker.record.progress.attempt = None;
         worker.record.outcome.warnings.retain(|warning| !warning.starts_with(WAITING));
         job.store().write(Step::task(&worker.record)).await?;
-        bus.revoke(&ticket).await;
-        let (runner, steered) = (worker.record.progress.runner.clone(), worker.record.progress.steered);
+        bus.revoke(&offer.ticket).await;
+        let runner = worker.record.progress.runner.clone().unwrap_or_default();
         let why = match ending {
-            Ok(Ending::Done(Some(failure))) => return Err(failure),
-            Ok(Ending::Done(None)) if job.store().steering(&worker.assignment.id, steered).await?.is_empty() => {
-                return worker.verify().await;
-            }
-            // The user said something after the runner last looked.
             Ok(Ending::Done(None)) => {
-                reserved_for = runner;
+                if !is_outdated {
+                    worker.verify().await?;
+                }
+                // The user may have said something after the runner last looked.
+                is_outdated |=
+                    !job.store().steering(&worker.assignment.id, worker.record.progress.steered).await?.is_empty();
+                if !is_outdated {
+                    return Ok(());
+                }
+                reserved_for = Some(runner);
                 continue;
             }
-            Ok(Ending::Returned) => format!("the runner {} was stopped", runner.unwrap_or_default()),
+            Ok(Ending::Done(Some(failure))) if is_the_machines_fault(&failure) => {
+                offer.shunned.push(runner.clone());
+                if !bus.roster().await.is_ok_and(|roster| offer.obstacle(&roster).is_none()) {
+                    return Err(failure.at(format!("the runner {runner}")));
+                }
+                shunned = offer.shunned;
+                format!("the runner {runner} can't do it: {failure}")
+            }
+            Ok(Ending::Returned) => format!("the runner {runner} gave it back"),
             Err(failure) if failure.code == Code::RunnerFailed && losses + 1 < MOST_LOSSES => {
                 losses += 1;
                 failure.message
             }
-            Err(failure) => return Err(failure),
+            Ok(Ending::Done(Some(failure))) | Err(failure) => return Err(failure),
         };
         worker.record.outcome.status = Status::Queued;
         worker.runner.note(format!("{why}; offering the task again")).await?;
     }
+}
+
+/// Stops an attempt that no worker attends. What its runner reports is left for a `resume` to read.
+pub async fn call_off(services: &Services, attempt: &mut Option<Attempt>) {
+    let Some(Attempt { ticket, cursor, .. }) = attempt.clone().filter(|_| services.config.nats.url.is_some()) else {
+        return;
+    };
+    let Ok(bus) = services.bus().await else { return };
+    if cursor > 0 {
+        let _ = send(&bus, &ticket, "cancel", &Down::Cancel).await;
+    } else {
+        *attempt = None;
+        bus.revoke(&ticket).await;
+    }
+}
+
+fn is_the_machines_fault(failure: &Failure) -> bool {
+    use Code::*;
+    let engine = matches!(failure.code, EngineUnreachable | EngineFailed | UnknownModel);
+    engine
+        || matches!(
+            failure.code,
+            DiskFull
+                | SandboxFailed
+                | JournalFailed
+                | GitFailed
+                | Io
+                | Crashed
+                | NotAllowed
+                | InvalidConfig
+                | RunnerFailed
+        )
 }
 
 /// The runner whose engine has the task's conversation in its cache.
@@ -94,10 +139,22 @@ struct Delegation<'a> {
 
 impl<'a> Delegation<'a> {
     /// Goes on with the journal's attempt if there is one, since its runner hasn't waited for a restart.
-    async fn open(worker: &'a mut Worker, bus: Arc<Bus>, reserved_for: Option<String>) -> Result<Self> {
+    async fn open(
+        worker: &'a mut Worker,
+        bus: Arc<Bus>,
+        reserved_for: Option<String>,
+        shunned: Vec<String>,
+    ) -> Result<Self> {
         let (job, id) = (worker.job().clone(), worker.assignment.id.clone());
-        let fresh = || Attempt { ticket: Id::new(format!("{id}-{}", random_hex(8))), cursor: 0 };
-        let Attempt { ticket, cursor } = worker.record.progress.attempt.get_or_insert_with(fresh).clone();
+        // Its reports can't be added to a conversation that has gone on without them.
+        if let Some(session) = dossier::session_of(worker).await?
+            && session.tasks.contains(&id)
+            && session.tasks.last() != Some(&id)
+        {
+            worker.record.progress.attempt = None;
+        }
+        let fresh = || Attempt { ticket: Id::new(format!("{id}-{}", random_hex(8))), cursor: 0, is_outdated: false };
+        let Attempt { ticket, cursor, .. } = worker.record.progress.attempt.get_or_insert_with(fresh).clone();
         if cursor > 0 {
             worker.record.outcome.status = Status::Running;
         }
@@ -111,6 +168,7 @@ impl<'a> Delegation<'a> {
             needs_model: worker.record.task.needs_model(),
             labels: worker.record.task.labels.clone(),
             reserved_for,
+            shunned,
             lease_secs: job.config().nats.lease_secs,
             repository: Id::new(digest_of(&place)),
             uses_sha256: job.request.base.len() == 64,
@@ -141,8 +199,10 @@ impl<'a> Delegation<'a> {
             }
             let is_due = Instant::now() >= look_at;
             let step = async {
-                let ending = if is_due { self.look().await? } else { None };
-                self.pass_on_commands(cancelled_at.is_some()).await.map(|()| ending)
+                match if is_due { self.look().await? } else { None } {
+                    None => self.pass_on_commands(cancelled_at.is_some()).await.map(|()| None),
+                    ending => Ok(ending),
+                }
             };
             match Box::pin(step).await {
                 Ok(Some(Ending::Returned)) if cancel.is_cancelled() => return Err(Failure::cancelled()),
@@ -177,7 +237,10 @@ impl<'a> Delegation<'a> {
                         return Ok(Some(ending));
                     }
                 }
-                Up::Failed(failure) => return Err(failure.at(self.runner())),
+                Up::Failed { runner, failure } => {
+                    self.worker.record.progress.runner = Some(headline(&runner, 100));
+                    return Ok(Some(Ending::Done(Some(failure))));
+                }
                 _ => return Err(Failure::new(Code::RunnerFailed, format!("{} spoke out of turn", self.runner()))),
             }
         }
@@ -200,7 +263,7 @@ impl<'a> Delegation<'a> {
         if self.offered_at.is_some() {
             let roster = self.bus.roster().await?;
             self.review_reservation(&roster);
-            self.explain(obstacle(&self.offer, &roster)).await?;
+            self.explain(self.offer.obstacle(&roster)).await?;
         }
         if self.offered_at.is_none_or(|at| at.elapsed() > OFFER_LIFE / 3) {
             let offer = serde_json::json!(self.offer).to_string();
@@ -213,7 +276,7 @@ impl<'a> Delegation<'a> {
     fn review_reservation(&mut self, roster: &[RunnerStatus]) {
         let Some(name) = &self.offer.reserved_for else { return };
         match roster.iter().find(|runner| runner.name == *name) {
-            Some(runner) if obstacle(&self.offer, std::slice::from_ref(runner)).is_none() => {
+            Some(runner) if self.offer.obstacle(std::slice::from_ref(runner)).is_none() => {
                 self.reserved_at = Instant::now()
             }
             None if self.reserved_at.elapsed() < self.lease.length => {}
@@ -246,29 +309,32 @@ impl<'a> Delegation<'a> {
         let dossier = Box::pin(dossier::compile(self.worker, &bus, &ticket, known)).await?;
 
         send(&bus, &ticket, "dossier", &Down::Dossier(Box::new(dossier))).await?;
-        self.advance(cursor, |step| step).await?;
+        self.advance(cursor);
+        self.worker.job().store().write(Step::task(&self.worker.record)).await?;
         self.worker.runner.note(format!("the runner {runner} took the task")).await
     }
 
+    /// One write has a report's effects and its cursor, so none is taken twice.
     async fn record(&mut self, cursor: u64, mut report: Report) -> Result<Option<Ending>> {
-        let (logs, failure, bundle) = (report.logs.take(), report.outcome.error.take(), report.bundle.clone());
-        let events = Box::pin(dossier::absorb(self.worker, &self.bus, report)).await?;
-        self.advance(cursor, events).await?;
+        let (logs, mut failure, bundle) = (report.logs.take(), report.outcome.error.take(), report.bundle.clone());
+        let with_events = Box::pin(dossier::absorb(self.worker, &self.bus, report)).await?;
+        self.advance(cursor);
+        if let Some(logs) = &logs {
+            logs.move_to(&self.worker.runner.logs(), failure.as_mut().map(|failure| &mut failure.hint))?;
+            self.worker.record.progress.attempt = None;
+        }
+        self.worker.job().store().write(with_events(Step::task(&self.worker.record))).await?;
+        self.inbox.discard_last().await;
         if let Some(bundle) = bundle {
             self.bus.discard(&bundle).await;
         }
-        let Some(logs) = logs else { return Ok(None) };
-        Ok(Some(match dossier::keep_logs(self.worker, &logs, failure)? {
-            Some(failure) if failure.code == Code::Cancelled => Ending::Returned,
-            failure => Ending::Done(failure),
-        }))
+        let is_returned = failure.as_ref().is_some_and(|failure| failure.code == Code::Cancelled);
+        Ok(logs.map(|_| if is_returned { Ending::Returned } else { Ending::Done(failure) }))
     }
 
-    /// One write has a message's effects and its cursor, so none is taken twice.
-    async fn advance(&mut self, cursor: u64, events: impl FnOnce(Step) -> Step) -> Result<()> {
+    fn advance(&mut self, cursor: u64) {
         self.cursor = cursor;
-        self.worker.record.progress.attempt = Some(Attempt { ticket: self.offer.ticket.clone(), cursor });
-        self.worker.job().store().write(events(Step::task(&self.worker.record))).await
+        self.worker.record.progress.attempt.iter_mut().for_each(|attempt| attempt.cursor = cursor);
     }
 
     async fn pass_on_commands(&mut self, is_cancelled: bool) -> Result<()> {
@@ -281,19 +347,5 @@ impl<'a> Delegation<'a> {
             self.last_command = last;
         }
         if is_cancelled { send(&self.bus, &self.offer.ticket, "cancel", &Down::Cancel).await } else { Ok(()) }
-    }
-}
-
-/// Why none of these runners will ever take the offer.
-fn obstacle(offer: &Offer, roster: &[RunnerStatus]) -> Option<String> {
-    let fit: Vec<_> = roster.iter().filter(|runner| runner.protocol == PROTOCOL).collect();
-    let labelled: Vec<_> =
-        fit.iter().filter(|runner| offer.labels.iter().all(|label| runner.labels.contains(label))).collect();
-    let has_engine = labelled.iter().any(|runner| runner.engines.iter().any(|engine| engine.error.is_none()));
-    match (roster.len(), fit.len(), labelled.len()) {
-        (0, ..) => Some("no runner is connected; start one with `brant runner`".to_owned()),
-        (_, 0, _) => Some("every runner has another version of brant".to_owned()),
-        (.., 0) => Some(format!("no runner has {} in its nats.labels", offer.labels.join(" and "))),
-        _ => (offer.needs_model && !has_engine).then(|| "no runner that could take it has a working engine".to_owned()),
     }
 }

@@ -1,11 +1,12 @@
 //! What the coordinator tells a runner of a task, and what it believes of the runner's reports.
 
 use super::bus::Bus;
+use super::logs::Logs;
 use super::transfer::{self, Sender};
-use super::wire::{Dossier, Logs, Report};
+use super::wire::{Dossier, Report};
 use crate::actors::worker::{Worker, conversation_id, family};
 use crate::git::task_ref;
-use crate::model::{Code, EventKind, Failure, Id, Oid, OrFail, Result, Status};
+use crate::model::{Code, EventKind, Failure, Id, Oid, Result, Status};
 use crate::store::{Progress, Session, Step};
 use crate::telemetry::spans;
 
@@ -49,6 +50,7 @@ pub async fn compile(worker: &mut Worker, bus: &Bus, ticket: &Id, known: &[Oid])
         conversation,
         commands: job.store().commands_after(&worker.assignment.id, 0).await?,
         settings: (config.project.clone(), config.budget.clone(), config.session.clone()),
+        logs: worker.record.progress.news.as_ref().map(|_| Logs::latest(&worker.runner.logs())),
         traceparent: spans::traceparent(&worker.assignment.span),
         bundle: spans::within(spans::git("bundle"), transfer::pack(bus, ticket, &job.git.repo, &tips, known)).await?,
         shallow: shallow.lines().map(Oid::new).collect(),
@@ -129,17 +131,4 @@ async fn keep_session(worker: &mut Worker, session: &Session) -> Result<()> {
     }
     worker.record.outcome.session_id = Some(session.current.clone());
     Ok(())
-}
-
-/// Stores the runner's logs as the task's own, and makes `failure` point to them.
-pub fn keep_logs(worker: &Worker, logs: &Logs, failure: Option<Failure>) -> Result<Option<Failure>> {
-    let folder = worker.runner.logs();
-    for (name, text) in &logs.files {
-        let Some(name) = std::path::Path::new(name).file_name() else { continue };
-        std::fs::create_dir_all(&folder)
-            .and_then(|()| std::fs::write(folder.join(name), text))
-            .or_fail(Code::Io, folder.display())?;
-    }
-    Ok(failure
-        .map(|failure| Failure { hint: failure.hint.replace(&logs.folder, &folder.to_string_lossy()), ..failure }))
 }

@@ -7,7 +7,7 @@ use tokio::sync::watch;
 use tokio::time::Instant;
 
 use super::bus::{Bus, OrRetry};
-use super::wire::Offer;
+use super::offer::Offer;
 use crate::model::{Id, Result};
 
 /// So many renewals fit in a lease.

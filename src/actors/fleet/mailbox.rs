@@ -52,13 +52,15 @@ pub struct Inbox<M> {
     bus: Arc<Bus>,
     subject: String,
     nudges: Subscriber,
+    /// The object that held the last message.
+    object: Option<String>,
     mail: PhantomData<fn() -> M>,
 }
 
 impl<M: Mail> Inbox<M> {
     pub async fn open(bus: Arc<Bus>, ticket: &Id) -> Result<Self> {
         let nudges = bus.client.subscribe(subject::<M>(&bus, "nudge", ticket)).await.or_retry()?;
-        Ok(Self { subject: subject::<M>(&bus, "mail", ticket), bus, nudges, mail: PhantomData })
+        Ok(Self { subject: subject::<M>(&bus, "mail", ticket), bus, nudges, object: None, mail: PhantomData })
     }
 
     /// The first message after `cursor`, and the cursor for the next.
@@ -69,11 +71,19 @@ impl<M: Mail> Inbox<M> {
             found => found.or_retry()?,
         };
         let mut large = Vec::new();
-        if let Some(object) = found.payload.strip_prefix(OBJECT) {
-            self.bus.download(&String::from_utf8_lossy(object), &mut large).await?;
+        self.object = found.payload.strip_prefix(OBJECT).map(|name| String::from_utf8_lossy(name).into_owned());
+        if let Some(object) = &self.object {
+            self.bus.download(object, &mut large).await?;
         }
         let message = serde_json::from_slice(if large.is_empty() { &found.payload } else { &large });
         Ok(Some((found.sequence, message.or_fail(Code::RunnerFailed, "a message can't be read")?)))
+    }
+
+    /// For when the last message will never be read again.
+    pub async fn discard_last(&mut self) {
+        if let Some(object) = self.object.take() {
+            self.bus.discard(&object).await;
+        }
     }
 
     /// Returns whether there is news. A nudge can be lost, so the reader also looks now and then.

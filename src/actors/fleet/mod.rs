@@ -11,11 +11,14 @@ mod cache;
 mod delegation;
 mod dossier;
 mod lease;
+mod logs;
 mod mailbox;
+mod offer;
 mod runner;
 mod transfer;
 mod wire;
 
 pub use bus::Bus;
+pub use delegation::call_off;
 pub(super) use delegation::delegate;
 pub use runner::serve;

@@ -16,7 +16,8 @@ use super::attempt::Attempt;
 use super::board::Board;
 use super::bus::{Bus, OrRetry};
 use super::lease::Lease;
-use super::wire::{Offer, PROTOCOL};
+use super::offer::Offer;
+use super::wire::PROTOCOL;
 use crate::actors::{Engine, Root, RunnerStatus, Services};
 use crate::engine::{Client, EngineStatus, Model};
 use crate::model::{Code, Failure, OrFail, Result, digest_of};
@@ -36,10 +37,10 @@ pub struct Runner {
     pub name: String,
     pub stop: CancellationToken,
     pub tell: Arc<dyn Fn(&str) + Send + Sync>,
-    board: Board,
+    pub board: Board,
     attempts: TaskTracker,
     places: Arc<Semaphore>,
-    engines: watch::Sender<Vec<EngineStatus>>,
+    pub engines: watch::Sender<Vec<EngineStatus>>,
 }
 
 /// Takes tasks until `stop`, and then hands back those that it has.
@@ -137,7 +138,7 @@ impl Runner {
     async fn take_tasks(self: &Arc<Self>, needs_model: bool) -> Infallible {
         let fits = |offer: &Offer| {
             offer.needs_model == needs_model
-                && offer.labels.iter().all(|label| self.services.config.nats.labels.contains(label))
+                && offer.suits(&self.name, &self.services.config.nats.labels)
                 && offer.reserved_for.as_ref().is_none_or(|name| *name == self.name)
         };
         let take_one = async || {
@@ -156,9 +157,15 @@ impl Runner {
             }
             Ok::<_, Failure>(())
         };
+        let mut last_failure = None;
         loop {
             self.board.wait_for(fits).await;
-            if take_one().await.is_err() {
+            let failure = take_one().await.err();
+            if let Some(failure) = failure.as_ref().filter(|_| failure != last_failure) {
+                (self.tell)(&format!("a task is waiting, and can't be taken: {failure}"));
+            }
+            last_failure = failure;
+            if last_failure.is_some() {
                 sleep(PAUSE).await;
             }
         }
@@ -166,6 +173,7 @@ impl Runner {
 
     /// Stands in line as a new task would, and steps aside when its turn comes.
     async fn wait_for_room(&self, needs_model: bool) -> Result<Option<(Engine, Model)>> {
+        self.host.require_free_disk()?;
         if !needs_model {
             return self
                 .services

@@ -4,29 +4,13 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
+use super::logs::Logs;
 use crate::config::{BudgetConfig, ProjectConfig, SessionConfig};
 use crate::model::{EventKind, Failure, Id, Oid, Outcome};
 use crate::store::{Progress, Request, SentCommand, Session, TaskRecord};
 
 /// A runner takes only offers of its own protocol.
 pub const PROTOCOL: u32 = 1;
-
-/// A task that waits for a runner. It holds no prompt, since every runner sees it.
-#[derive(Clone, Debug, Deserialize, Serialize)]
-pub struct Offer {
-    pub protocol: u32,
-    /// Names this one attempt at the task.
-    pub ticket: Id,
-    pub since_ms: i64,
-    pub needs_model: bool,
-    pub labels: Vec<String>,
-    /// The runner that has its conversation in its cache.
-    pub reserved_for: Option<String>,
-    pub lease_secs: u32,
-    /// Names the runner's cache of the repository.
-    pub repository: Id,
-    pub uses_sha256: bool,
-}
 
 /// From the coordinator.
 #[derive(Deserialize, Serialize)]
@@ -50,7 +34,10 @@ pub enum Up {
     },
     Report(Box<Report>),
     /// It could not begin, or could not report.
-    Failed(Failure),
+    Failed {
+        runner: String,
+        failure: Failure,
+    },
 }
 
 /// All that a worker would read from the coordinator's journal and repository.
@@ -69,6 +56,8 @@ pub struct Dossier {
     pub commands: Vec<SentCommand>,
     /// The only settings that cross. The sandbox, the engine, extensions and declared tools are the runner's own.
     pub settings: (ProjectConfig, BudgetConfig, SessionConfig),
+    /// Those that the news for the model may point to.
+    pub logs: Option<Logs>,
     pub traceparent: Option<String>,
     /// An object, unless the runner has every commit.
     pub bundle: Option<String>,
@@ -87,11 +76,4 @@ pub struct Report {
     pub bundle: Option<String>,
     /// Present in the last report.
     pub logs: Option<Logs>,
-}
-
-#[derive(Deserialize, Serialize)]
-pub struct Logs {
-    pub folder: String,
-    /// Each name, and the end of its text.
-    pub files: Vec<(String, String)>,
 }

@@ -21,6 +21,7 @@ pub const REPEATING_CALLS: &str = "\n[You keep making the same calls and getting
 pub const CALL_INTERRUPTED: &str = "This call was interrupted. It may have done all, part or none of its work, and background processes are gone. Check before you repeat it.";
 pub const CALL_NOT_RUN: &str = "This call was not run, because the work was interrupted.";
 pub const WORKTREE_LOST: &str = "Your files were lost, and restored from their last save. Your latest changes may be missing: check with `git diff`, and make them again.";
+const PLACE: &str = "The repository is at";
 pub const UNDONE: &str = "The user has undone your latest changes.";
 pub const TRY_AGAIN: &str =
     "The task was stopped, and the user has asked you to go on with it. Try another way where you were stuck.";
@@ -40,7 +41,7 @@ pub fn instructions(notes: Option<&str>, limit: usize) -> (String, Option<String
 }
 
 pub fn task(prompt: &str, task: &Task, job: &JobContext, scope: &Scope, root: &Path) -> String {
-    let mut facts = vec![format!("The repository is at {}.", root.display())];
+    let mut facts = vec![format!("{PLACE} {}.", root.display())];
     if !job.request.subfolder.is_empty() {
         facts.push(format!("The task was written from its folder {}.", job.request.subfolder));
     }
@@ -59,6 +60,14 @@ pub fn task(prompt: &str, task: &Task, job: &JobContext, scope: &Scope, root: &P
     }
     facts.retain(|fact| !fact.is_empty());
     format!("{}\n\n{}", prompt.trim(), facts.join("\n"))
+}
+
+/// For a task that goes on at another path: on another runner, or under Landlock in another worktree.
+pub fn moved(said: &[Message], about_to_say: &[String], root: &Path) -> Option<String> {
+    let said = said.iter().filter_map(|message| if let Message::User(text) = message { Some(text) } else { None });
+    let (last, place) =
+        (said.chain(about_to_say).rfind(|text| text.contains(PLACE))?, format!("{PLACE} {}.", root.display()));
+    (!last.contains(&place)).then(|| format!("Your files were moved. {place} Go on with the task."))
 }
 
 pub fn check_failed(check: &CheckResult) -> String {

@@ -273,7 +273,6 @@ pub async fn finish(job: &JobContext, record: &mut TaskRecord, failure: Option<F
         Some(failure) => record.outcome.fail(failure),
         None => (record.outcome.status, record.outcome.error) = (Status::Completed, None),
     }
-    record.progress.attempt = None;
     let finished = EventKind::Finished { status: record.outcome.status, error: record.outcome.error.clone() };
     job.store().write(Step::task(record).event(&finished)).await
 }
@@ -283,6 +282,9 @@ pub async fn abandon(job: &JobContext, id: &Id, failure: Failure) -> Result<()> 
     let mut record = job.store().task(id).await?;
     if record.outcome.status.is_finished() {
         return Ok(());
+    }
+    if failure.code != Code::Interrupted {
+        Box::pin(super::fleet::call_off(&job.services, &mut record.progress.attempt)).await;
     }
     if record.progress.head.is_some()
         && let Ok(Some(commit)) = saved_work(job, id).await

@@ -36,7 +36,7 @@ impl Worker {
         Ok(Review::Returned(advice))
     }
 
-    /// Holds a runner's work to the rules again. A plan's own check follows in its landing queue.
+    /// Holds a runner's work to the rules again. Its check runs here too, unless a plan's check is to follow.
     pub async fn verify(&mut self) -> Result<()> {
         let (Some(commit), scope) = (self.record.outcome.commit.clone(), self.scope()?) else { return Ok(()) };
         let outside: Vec<_> = self.record.outcome.files_changed.iter().filter(|path| !scope.allows(path)).collect();
@@ -50,7 +50,7 @@ impl Worker {
         if !marked.is_empty() {
             return Err(Failure::new(Code::Conflict, format!("conflict markers are left in {}", some_of(&marked))));
         }
-        let is_last_check = !self.assignment.is_in_plan() || self.job().request.evolve.is_some();
+        let is_last_check = self.job().request.check.is_none();
         let Some(command) = self.record.task.check.clone().filter(|_| is_last_check) else { return Ok(()) };
         let check = self.record.outcome.check.insert(self.runner.check(&command, &commit).await?);
         if check.passed { Ok(()) } else { Err(check_failure(check)) }

@@ -1,7 +1,7 @@
 //! Starts a `prompt` task: finds its conversation, its base, and what the model must be told first.
 
 use super::agent::Agent;
-use super::conversation::Conversation;
+use super::conversation::{Conversation, Next};
 use super::{Worker, messages, note_work, saved_work};
 use crate::actors::JobContext;
 use crate::actors::tools::Toolbox;
@@ -77,6 +77,11 @@ impl<'a> Agent<'a> {
             words.push(agent.task_message()?);
         }
         words.extend(agent.worker.record.progress.news.take());
+        // A move alone is no reason for one more model call.
+        if !words.is_empty() || agent.conversation.is_mid_call || matches!(agent.conversation.next(), Next::Ask) {
+            let root = agent.worker.workspace()?.root.clone();
+            words.extend(messages::moved(&agent.conversation.messages, &words, &root));
+        }
         // Calls that were only waiting can still run, unless the one before them ended unseen or there is news.
         if agent.conversation.is_mid_call || !words.is_empty() {
             events.extend(agent.conversation.unanswered.iter().enumerate().map(|(nth, call)| {
