@@ -21,6 +21,8 @@ use crate::store::Store;
 
 /// How often the engines are looked at while there is work.
 const TICK: Duration = Duration::from_secs(1);
+/// vLLM writes its metrics in the process that streams the replies, so they aren't free.
+const METRICS_PAUSE: Duration = Duration::from_secs(3);
 /// How long a server that had no metrics is left alone.
 const METRICS_RETRY: Duration = Duration::from_secs(20);
 
@@ -148,7 +150,9 @@ impl State {
 
     fn take_metrics(&mut self, engine: usize, metrics: Option<Metrics>) {
         let (health, now) = (&mut self.engines[engine], Instant::now());
-        health.measure_at = Some(now + if metrics.or(health.metrics).is_some() { TICK / 2 } else { METRICS_RETRY });
+        let patience = Duration::from_secs(self.setup.config.stall_secs.min(self.setup.config.first_token_secs));
+        let pause = if metrics.or(health.metrics).is_some() { METRICS_PAUSE.min(patience / 4) } else { METRICS_RETRY };
+        health.measure_at = Some(now + pause);
         let Some(metrics) = metrics else { return };
         // While one long prompt is read, only the cache's use moves.
         if health

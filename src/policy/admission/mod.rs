@@ -19,8 +19,9 @@ use crate::protocols::metrics::Metrics;
 const HORIZON_TURNS: u64 = 5;
 /// One that was paused comes back sooner, while the cache still holds some of it.
 const RETURN_HORIZON_TURNS: u64 = 3;
-/// Once it is known when conversations end, the room that they will free is counted, and it can look further.
-const INFORMED_HORIZON_TURNS: u64 = 6;
+/// The same two, once it is known when conversations end, so that the room which they will free is counted.
+const INFORMED_HORIZON_TURNS: u64 = 4;
+const INFORMED_RETURN_HORIZON_TURNS: u64 = 1;
 /// How many finished conversations predict the length of the next.
 const LENGTHS_KEPT: usize = 9;
 
@@ -298,7 +299,8 @@ impl Admission {
         let horizon = match (self.lengths.is_empty(), newcomer.turns) {
             (true, 0) => HORIZON_TURNS,
             (true, _) => RETURN_HORIZON_TURNS,
-            (false, _) => INFORMED_HORIZON_TURNS,
+            (false, 0) => INFORMED_HORIZON_TURNS,
+            (false, _) => INFORMED_RETURN_HORIZON_TURNS,
         };
         room.allows(seats.len()) && (0..=horizon).all(|turns| newcomer.head_tokens + size_after(turns) <= room.budget())
     }
