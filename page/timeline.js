@@ -58,7 +58,7 @@ export function drawTimeline(phases, statuses) {
       {},
       `${name || MEANINGS[kind]} ${detail} (${duration(end_ms - start_ms)}) ${error ?? ""}`,
     );
-    chart.append(svg("rect", { ...box, class: `mark ${kind}` }, title));
+    chart.append(svg("rect", { ...box, class: `mark ${error === "check_failed" ? "bad" : kind}` }, title));
   }
   for (const { bar, y } of rows.values()) {
     const [name, status] = [bar.parent === null ? bar.kind : bar.name, statuses.get(bar.id) ?? ""];

@@ -102,7 +102,7 @@ fn bar(root: &Phase, leaves: &[&Phase], width: usize) -> String {
 
 fn label(phase: &Phase) -> String {
     match phase.kind {
-        PhaseKind::Task if phase.parent.is_none() => phase.detail.clone(),
+        PhaseKind::Task if phase.parent.is_none() && ["prompt", "run"].contains(&&*phase.name) => phase.detail.clone(),
         PhaseKind::Task => phase.name.clone(),
         PhaseKind::Tool => format!("{} {}", phase.name, phase.detail),
         kind => format!("{} {}", kind.as_str(), phase.detail),

@@ -264,8 +264,8 @@ impl Admission {
     fn make_room(&mut self, engine: usize, now: Duration) {
         let room = &mut self.rooms[engine];
         room.is_in_demand = false;
-        // What a resident will have added by the time it can next be paused.
-        let margin = self.growth.unwrap_or(0) / 2;
+        // What a resident may have added by the time it can next be paused. Most have sent this turn's already.
+        let margin = self.growth.unwrap_or(0) / 4;
         let mut used = None;
         for seat in self.seats.values_mut().filter(|seat| self.is_cache_aware && seat.lives_in(engine)) {
             let with_it = used.unwrap_or(seat.head_tokens) + seat.own_tokens() + margin;

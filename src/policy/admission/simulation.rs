@@ -3,10 +3,12 @@
 use super::*;
 use crate::config::Config;
 
-const HEAD: u64 = 1200;
-const REPLY: u64 = 105;
+const HEAD: u64 = 1550;
+const REPLY: u64 = 112;
 const WINDOW: u64 = 32_768;
 const STEP: f64 = 0.005;
+/// What vLLM itself adds to each step.
+const OVERHEAD: f64 = 0.0013;
 
 const LONG: &[u64] = &[16; 12];
 const SHORT: &[u64] = &[4; 32];
@@ -35,7 +37,7 @@ const RIG: Setup = Setup {
     reported: Some(65_536),
     reports_hits: true,
     foreign: 0,
-    tool_seconds: 0.15,
+    tool_seconds: 0.22,
     engines: 1,
 };
 
@@ -89,7 +91,7 @@ fn step(agents: &mut [Agent], engine: usize, cache: u64, now: f64) -> f64 {
         agent.cached = agent.cached.min(left);
         left - agent.cached
     });
-    STEP * (1.0 + 0.13 * f64::from(sequences.max(1) - 1) + 0.014 * read as f64)
+    OVERHEAD + STEP * (1.0 + 0.13 * f64::from(sequences.max(1) - 1) + 0.014 * read as f64)
 }
 
 /// The seconds until all are done.
@@ -135,7 +137,7 @@ fn simulate(setup: Setup) -> f64 {
                     clock,
                 );
                 (agent.tokens, agent.turns_left, has_news) =
-                    (agent.tokens + REPLY + rng.u64(1300..1500), agent.turns_left - 1, true);
+                    (agent.tokens + REPLY + rng.u64(1425..1445), agent.turns_left - 1, true);
                 agent.ready_at = Some(now + setup.tool_seconds * (0.8 + 0.4 * rng.f64()));
                 if agent.turns_left == 0 {
                     admission.leave(id);
