@@ -211,6 +211,7 @@ pub enum Command {
     )]
     Completions {
         /// The shell [default: that of $SHELL]
+        #[arg(ignore_case = true)]
         shell: Option<clap_complete::Shell>,
     },
 }

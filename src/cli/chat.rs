@@ -60,7 +60,9 @@ pub async fn run(context: &Context, arguments: args::Chat) -> Result<Exit> {
             ["/new"] => chat.renew().await,
             // A path is no command.
             [word, ..] if word.strip_prefix('/').is_some_and(|name| name.chars().all(char::is_alphabetic)) => {
-                chat.screen.line(HELP);
+                let unknown =
+                    if word == "/help" { String::new() } else { format!("`{}` is no command.\n", line.trim()) };
+                chat.screen.line(&(unknown + HELP));
                 Ok(())
             }
             _ => chat.turn(line).await,
@@ -137,9 +139,8 @@ impl Chat {
     async fn land(&mut self, force: bool) -> Result<()> {
         let files = match self.untaken().await? {
             Some(id) => self.orchestrator.land(&id, force).await.map_err(|failure| match failure.code {
-                Code::NotCompleted => {
-                    failure.hint("Ask for it to be finished, or take it unchecked with /land --force.")
-                }
+                Code::NotCompleted => Failure::new(failure.code, "the work is unfinished, or failed its check")
+                    .hint("Ask for it to be finished, or take it unchecked with /land --force."),
                 _ => failure,
             })?,
             None => Vec::new(),
@@ -188,16 +189,16 @@ impl Chat {
 }
 
 fn ending(task: &Outcome) -> String {
-    let mut lines = Vec::from_iter(task.error.as_ref().map(|failure| match task.status {
-        Status::Cancelled => "Stopped. The next turn goes on from here.".to_owned(),
-        _ => format!("{} ({})", failure.message, failure.code),
+    let mut lines = Vec::from_iter(task.error.as_ref().and_then(|failure| match task.status {
+        Status::Cancelled => Some("Stopped. The next turn goes on from here.".to_owned()),
+        Status::CheckFailed => report::check(task.check.as_ref(), false),
+        _ => Some(format!("{} ({})", failure.message, failure.code)),
     }));
     if !task.files_changed.is_empty() {
-        lines.extend(report::check(task.check.as_ref(), true));
-        lines.push(format!(
-            "Changed {}. /diff shows it, and /land takes it.",
-            first_line(&task.files_changed.join(", "), 200)
-        ));
+        let is_done = task.status == Status::Completed;
+        lines.extend(report::check(task.check.as_ref(), true).filter(|_| is_done));
+        let next = if is_done { "and /land takes it" } else { "and it can't land until it is finished" };
+        lines.push(format!("Changed {}. /diff shows it, {next}.", first_line(&task.files_changed.join(", "), 200)));
     }
     // The other warnings are about branches, which a conversation doesn't show.
     let is_news = |warning: &&String| {

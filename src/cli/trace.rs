@@ -148,12 +148,11 @@ fn describe(stats: &Stats) -> String {
     lines.extend(report::usage(stats.usage));
     lines.extend(stats.cache_hit_rate.map(|rate| format!("Cache hit rate: {:.0}% of prompt tokens.", rate * 100.0)));
     let rates = [
-        (stats.prefill_tokens_per_sec, "read by one request"),
-        (stats.decode_tokens_per_sec, "written by one request"),
-        (stats.output_tokens_per_sec, "written by all"),
+        (stats.prefill_tokens_per_sec, "Reading a prompt"),
+        (stats.decode_tokens_per_sec, "Writing a reply"),
+        (stats.output_tokens_per_sec, "Writing, all replies together"),
     ];
-    let rates: Vec<_> = rates.iter().filter_map(|(rate, how)| Some(format!("{:.0} {how}", (*rate)?))).collect();
-    lines.extend((!rates.is_empty()).then(|| format!("Tokens a second: {}.", rates.join(", "))));
+    lines.extend(rates.iter().filter_map(|(rate, what)| Some(format!("{what}: {:.0} tokens a second.", (*rate)?))));
     let total = stats.seconds.values().sum::<f64>().max(f64::MIN_POSITIVE);
     let row = |(kind, _, meaning): &(PhaseKind, char, &str)| {
         let seconds = *stats.seconds.get(kind)?;

@@ -77,6 +77,13 @@ impl Config {
         {
             return Err(invalid("nats.prefix is not a plain word".into()).hint("Use letters, digits, _ and -."));
         }
+        let is_word = |text: &&String| {
+            (1..=100).contains(&text.len()) && text.chars().all(|c| c.is_ascii_alphanumeric() || "._:-".contains(c))
+        };
+        if let Some(text) = nats.labels.iter().chain(&nats.name).find(|text| !is_word(text)) {
+            return Err(invalid(format!("`{text}` can't be a runner's name or label"))
+                .hint("Use up to 100 letters, digits and `._:-`."));
+        }
         if project.digest_bytes < 256 {
             return Err(
                 invalid("project.digest_bytes is too small to say anything".into()).hint("Set it to 256 or more.")

@@ -93,14 +93,20 @@ impl Orchestrator {
             Ok(Some(runners)) => Some(Finding::ok("runners", format!("{} connected", runners.len()))),
             Err(failure) => Some(Finding::failed("runners", failure)),
         });
+        let own_engine = findings.len();
         for client in Client::all(config)? {
             match client.model().await {
                 Ok(model) => Box::pin(self.try_engine(&client, &model, &mut findings)).await,
-                Err(failure) if config.nats.url.is_some() => {
-                    findings.push(Finding::warning("engine", failure.message, "Only a runner needs one."))
-                }
                 Err(failure) => findings.push(Finding::failed("engine", failure)),
             }
+        }
+        for finding in findings[own_engine..]
+            .iter_mut()
+            .filter(|finding| config.nats.url.is_some() && finding.status == Health::Failed)
+        {
+            finding.status = Health::Warning;
+            finding.fix =
+                finding.fix.take().map(|fix| format!("Nothing, unless this machine is to be a runner. Then: {fix}"));
         }
         Ok(findings)
     }

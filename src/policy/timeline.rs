@@ -88,10 +88,10 @@ impl<'a> Drawing<'a> {
             }
             EventKind::HandedIn => _ = self.open(&mut lane, PhaseKind::Landing, at),
             EventKind::Finished { error, .. } => {
-                self.close(&mut lane, at, error.as_ref().map(|failure| failure.code.as_str()));
                 if lane.last_ms.is_none() && !id.is_plan() {
-                    self.phases[lane.bar].start_ms = at;
+                    self.wait_to_begin(&mut lane, at);
                 }
+                self.close(&mut lane, at, error.as_ref().map(|failure| failure.code.as_str()));
             }
             EventKind::Note { .. } if lane.last_ms.is_none() => return,
             EventKind::Instructions { .. }

@@ -39,7 +39,8 @@ fn a_task_waits_for_a_runner_with_its_labels_and_says_so() {
     };
     waits_because("no runner is connected");
     let _plain = runner(&project, "plain", &[]);
-    waits_because("no runner has cuda");
+    waits_because("with the label `cuda`");
+    assert!(project.brant(&["runner", "--name", "plain"]).stderr.contains("connected already"));
     let _gpu = runner(&project, "gpu", &[("BRANT_NATS__LABELS", "['cuda']")]);
     assert_eq!(project.brant(&["wait", text(&id), "--json"]).json(0)["warnings"], json!([]));
     assert!(project.engine.requests().iter().all(|request| asker(request) == "gpu"));

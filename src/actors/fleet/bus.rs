@@ -195,8 +195,8 @@ async fn dial(config: &Config, reconnected: watch::Sender<()>) -> Result<Client>
     Box::pin(options.connect(servers.or_fail(Code::InvalidConfig, "nats.url")?)).await.map_err(|error| {
         match error.kind() {
             ConnectErrorKind::Authentication | ConnectErrorKind::AuthorizationViolation => {
-                Failure::new(Code::InvalidConfig, format!("NATS at {url} refused the login: {error}"))
-                    .hint("Set nats.credentials, nats.token, or nats.user and nats.password.")
+                Failure::new(Code::InvalidConfig, format!("NATS at {url} refused the login"))
+                    .hint("Check nats.credentials, nats.token, or nats.user and nats.password.")
             }
             _ => Failure::new(Code::NatsFailed, format!("NATS at {url} can't be reached: {error}")),
         }

@@ -39,7 +39,7 @@ impl Offer {
             (0, ..) => Some("no runner is connected; start one with `brant runner`".to_owned()),
             (_, 0, _) => Some("every runner has another version of brant".to_owned()),
             (.., 0) if !self.shunned.is_empty() => Some("every runner that could take it has failed at it".to_owned()),
-            (.., 0) => Some(format!("no runner has {} in its nats.labels", self.labels.join(" and "))),
+            (.., 0) => Some(format!("no runner was started with the label `{}`", self.labels.join("` and `"))),
             _ => (self.needs_model && !has_engine)
                 .then(|| "no runner that could take it has a working engine".to_owned()),
         }

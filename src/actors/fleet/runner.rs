@@ -61,9 +61,14 @@ pub async fn serve(
         format!("{}-{}", rustix::system::uname().nodename().to_string_lossy(), &home[..4])
     };
     let clients = Client::all(config)?;
+    let (bus, name) = (services.bus().await?, config.nats.name.clone().unwrap_or_else(usual_name));
+    if bus.roster().await?.iter().any(|runner| runner.name == name) {
+        return Err(Failure::new(Code::InvalidConfig, format!("a runner named `{name}` is connected already"))
+            .hint("Give each its own --name, or none."));
+    }
     let runner = Arc::new(Runner {
-        bus: services.bus().await?,
-        name: config.nats.name.clone().unwrap_or_else(usual_name),
+        bus,
+        name,
         places: Arc::new(Semaphore::new(config.budget.workers.min(Semaphore::MAX_PERMITS))),
         engines: watch::Sender::default(),
         board: Board::default(),
@@ -117,7 +122,7 @@ impl Runner {
     async fn answer_roll_calls(&self) -> Result<()> {
         let mut calls = self.bus.client.subscribe(self.bus.roll_call()).await.or_retry()?;
         self.bus.client.flush().await.or_retry()?;
-        (self.tell)(&format!("joined as {}, with the sandbox at {}", self.name, self.host.level()));
+        (self.tell)(&format!("joined as {}; sandbox: {}", self.name, self.host.level()));
         while let Some(call) = calls.next().await {
             let status = RunnerStatus {
                 name: self.name.clone(),
