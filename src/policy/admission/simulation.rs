@@ -194,7 +194,9 @@ fn it_fills_the_room_that_long_tool_calls_leave() {
 
 #[test]
 fn two_engines_share_the_work() {
-    assert!(simulate(Setup { engines: 2, ..RIG }) < 0.6 * simulate(RIG));
+    let busy = Setup { turns: &[16; 24], ..RIG };
+    let (two, one) = (simulate(Setup { engines: 2, ..busy }), simulate(busy));
+    assert!(two < 0.6 * one, "{two} {one}");
 }
 
 #[test]
