@@ -206,7 +206,7 @@ fn requests_need_the_token_and_a_local_host_and_origin() {
         ("POST", "/mcp"),
         ("POST", "/api/work"),
         ("POST", "/api/stop"),
-        ("GET", "/"),
+        ("GET", "/unknown"),
     ] {
         assert_eq!(status(daemon.request(method, path)), 401, "{path}");
         assert_eq!(status(daemon.request(method, path).bearer_auth("0".repeat(32))), 401, "{path}");
