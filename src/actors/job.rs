@@ -23,7 +23,7 @@ use crate::store::{Lock, Request, Store};
 use crate::telemetry::spans;
 use crate::worktree::Layer;
 
-/// What the jobs of one configuration share. The rest is shared by those of the others too.
+/// What jobs share: `config` and its `bus` within one configuration, and the rest across all of them.
 #[derive(Clone)]
 pub struct Services {
     pub config: Config,

@@ -83,7 +83,7 @@ pub async fn draft(context: &Context, goal: &str) -> Result<Exit> {
     Ok(Exit::Success)
 }
 
-pub fn interrupted(context: &Context) -> Exit {
+fn interrupted(context: &Context) -> Exit {
     context.out.failure(&Failure::new(Code::Cancelled, "interrupted before any change was made").hint("Run it again."));
     Exit::Interrupted
 }

@@ -49,13 +49,17 @@ pub async fn root_of(dir: &Path, config: &Config) -> Result<PathBuf> {
 
 /// Makes an empty repository at `dir`, unless one is there.
 pub async fn init(dir: &Path, uses_sha256: bool, config: &Config) -> Result<()> {
+    let format = if uses_sha256 { "--object-format=sha256" } else { "--object-format=sha1" };
+    init_with(dir, format, &config.env).await
+}
+
+async fn init_with(dir: &Path, option: &str, env: &Environment) -> Result<()> {
     let Some(parent) = dir.parent().filter(|_| !dir.exists()) else { return Ok(()) };
     // Made aside and renamed, so that nobody finds half of one.
     let fresh = std::fs::create_dir_all(parent)
         .and_then(|()| tempfile::tempdir_in(parent))
         .or_fail(Code::Io, parent.display())?;
-    let format = if uses_sha256 { "--object-format=sha256" } else { "--object-format=sha1" };
-    Git::bare(&config.env, fresh.path()).args(["init", "--quiet", "--template=", format]).run().await?;
+    Git::bare(env, fresh.path()).args(["init", "--quiet", "--template=", option]).run().await?;
     let _ = std::fs::rename(fresh.path(), dir);
     Ok(())
 }
@@ -123,12 +127,7 @@ impl Repo {
     }
 
     async fn init_private(&self, config: &Config) -> Result<()> {
-        if !self.git_dir.exists() {
-            // Made aside and renamed, so that two processes can't trip over each other.
-            let fresh = tempfile::tempdir_in(&self.state).or_fail(Code::Io, self.state.display())?;
-            Git::bare(&self.env, fresh.path()).args(["init", "--quiet", "--bare", "--template="]).run().await?;
-            let _ = std::fs::rename(fresh.path(), &self.git_dir);
-        }
+        init_with(&self.git_dir, "--bare", &self.env).await?;
         let excludes =
             config.project.shared.iter().fold(PRIVATE_EXCLUDES.to_owned(), |all, folder| all + folder + "/\n");
         let info = self.git_dir.join("info");

@@ -5,6 +5,7 @@
 mod caller;
 mod client;
 mod daemon;
+mod declared;
 mod http;
 mod mcp;
 mod registry;

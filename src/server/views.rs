@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 use crate::model::{Outcome, Result, Status, Work};
 use crate::orchestrator::Orchestrator;
 use crate::protocols::text::{clip, some_of};
+use crate::store::now_ms;
 
 pub const PAGE_BYTES: usize = 24_000;
 pub const FIRST_PAGE: Range<usize> = 0..50;
@@ -80,11 +81,15 @@ fn bounded(task: &Outcome, files: usize, summary_bytes: usize) -> Outcome {
     task
 }
 
+pub async fn engines(orchestrator: &Orchestrator) -> Result<Value> {
+    let (engines, runners) = tokio::try_join!(orchestrator.engine_status(), orchestrator.runners())?;
+    Ok(json!({"engines": engines, "runners": runners}))
+}
+
 /// The outcome, with the fields that Anser's callers read.
 pub async fn anser(orchestrator: &Orchestrator, work: &Work) -> Result<Value> {
     let (origin, done) = (orchestrator.origin(work.id()).await?, work.status().is_finished());
-    let until =
-        if done { origin.updated_ms } else { std::time::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as u64 };
+    let until = if done { origin.updated_ms } else { now_ms() as u64 };
     let (mut value, is_error) = (outcome(work, FIRST_PAGE), done && work.status() != Status::Completed);
     let request = orchestrator.store().job(work.id()).await?.request;
     let session = value["session_id"].as_str().map(str::to_owned).or_else(|| request.evolve?.session);

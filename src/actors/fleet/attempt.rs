@@ -10,6 +10,7 @@ use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
 use super::cache::Cache;
+use super::dossier::session_of;
 use super::lease::Lease;
 use super::logs::Logs;
 use super::mailbox::{Inbox, send};
@@ -239,10 +240,7 @@ impl Attempt {
         if events.is_empty() && !is_last {
             return Ok(());
         }
-        let session = match &record.outcome.session_id {
-            Some(name) => job.store().session(&job.git.repo.root, family(name)).await?,
-            None => None,
-        };
+        let session = session_of(&job, &record.outcome).await?;
         let files = if is_last {
             job.git.repo.find_commit(&task_ref(&mirror.id)).await?
         } else {

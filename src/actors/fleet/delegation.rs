@@ -116,7 +116,7 @@ fn is_the_machines_fault(failure: &Failure) -> bool {
 
 /// The runner whose engine has the task's conversation in its cache.
 async fn usual_runner(worker: &Worker) -> Result<Option<String>> {
-    let Some(session) = dossier::session_of(worker).await? else { return Ok(None) };
+    let Some(session) = dossier::session_of(worker.job(), &worker.record.outcome).await? else { return Ok(None) };
     let (members, last_writer) = worker.job().store().members(&session, None).await;
     Ok(members.into_iter().rev().chain(last_writer).find_map(|task| task.progress.runner))
 }
@@ -147,7 +147,7 @@ impl<'a> Delegation<'a> {
     ) -> Result<Self> {
         let (job, id) = (worker.job().clone(), worker.assignment.id.clone());
         // Its reports can't be added to a conversation that has gone on without them.
-        if let Some(session) = dossier::session_of(worker).await?
+        if let Some(session) = dossier::session_of(worker.job(), &worker.record.outcome).await?
             && session.tasks.contains(&id)
             && session.tasks.last() != Some(&id)
         {

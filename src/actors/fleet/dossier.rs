@@ -4,20 +4,21 @@ use super::bus::Bus;
 use super::logs::Logs;
 use super::transfer::{self, Sender};
 use super::wire::{Dossier, Report};
+use crate::actors::JobContext;
 use crate::actors::worker::{Worker, conversation_id, family};
 use crate::git::task_ref;
-use crate::model::{Code, EventKind, Failure, Id, Oid, Result, Status};
+use crate::model::{Code, EventKind, Failure, Id, Oid, Outcome, Result, Status};
 use crate::store::{Progress, Session, Step};
 use crate::telemetry::spans;
 
-pub async fn session_of(worker: &Worker) -> Result<Option<Session>> {
-    let Some(name) = &worker.record.outcome.session_id else { return Ok(None) };
-    worker.job().store().session(&worker.job().git.repo.root, family(name)).await
+pub async fn session_of(job: &JobContext, outcome: &Outcome) -> Result<Option<Session>> {
+    let Some(name) = &outcome.session_id else { return Ok(None) };
+    job.store().session(&job.git.repo.root, family(name)).await
 }
 
 /// Fixes the task's base, and gathers the rest.
 pub async fn compile(worker: &mut Worker, bus: &Bus, ticket: &Id, known: &[Oid]) -> Result<Dossier> {
-    let (job, session) = (worker.job().clone(), session_of(worker).await?);
+    let (job, session) = (worker.job().clone(), session_of(worker.job(), &worker.record.outcome).await?);
     let (mut earlier, previous, conversation) = match &session {
         Some(session) => {
             let (earlier, previous) = worker.forerunners(session).await?;
@@ -118,7 +119,10 @@ pub async fn absorb(worker: &mut Worker, bus: &Bus, report: Report) -> Result<im
 }
 
 async fn keep_session(worker: &mut Worker, session: &Session) -> Result<()> {
-    let (known, name) = (session_of(worker).await?, worker.record.outcome.session_id.as_deref().map(family));
+    let (known, name) = (
+        session_of(worker.job(), &worker.record.outcome).await?,
+        worker.record.outcome.session_id.as_deref().map(family),
+    );
     let is_member = |id: &Id| {
         *id == worker.assignment.id
             || known.iter().any(|known| known.tasks.contains(id) || known.last_writer.as_ref() == Some(id))

@@ -48,7 +48,7 @@ impl Worker {
         }
         let marked = self.files_with_markers(&commit).await?;
         if !marked.is_empty() {
-            return Err(Failure::new(Code::Conflict, format!("conflict markers are left in {}", some_of(&marked))));
+            return Err(markers_failure(&marked));
         }
         let is_last_check = self.job().request.check.is_none();
         let Some(command) = self.record.task.check.clone().filter(|_| is_last_check) else { return Ok(()) };
@@ -72,8 +72,7 @@ impl Worker {
         }
         let marked = self.files_with_markers(&commit).await?;
         if !marked.is_empty() {
-            let failure = Failure::new(Code::Conflict, format!("conflict markers are left in {}", some_of(&marked)));
-            return Ok(repair(failure, messages::markers_left(&marked)));
+            return Ok(repair(markers_failure(&marked), messages::markers_left(&marked)));
         }
         let (task, is_empty) = (&self.record.task, self.record.outcome.commit.is_none());
         // Work that came back after a merge may have been done by the task that it met.
@@ -161,4 +160,8 @@ impl Worker {
         }
         Ok(marked)
     }
+}
+
+fn markers_failure(files: &[String]) -> Failure {
+    Failure::new(Code::Conflict, format!("conflict markers are left in {}", some_of(files)))
 }

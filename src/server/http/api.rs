@@ -176,8 +176,7 @@ async fn gc(State(service): Shared, Body(cleanup): Body<Cleanup>) -> Reply {
 }
 
 async fn engine(State(service): Shared) -> Reply {
-    let (engines, runners) = tokio::try_join!(service.orchestrator.engine_status(), service.orchestrator.runners())?;
-    Ok(Json(json!({"engines": engines, "runners": runners})))
+    views::engines(&service.orchestrator).await.map(Json)
 }
 
 async fn start_engine(State(service): Shared) -> Reply {

@@ -15,9 +15,9 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::{Body, Shared, text_of};
 use crate::bridge::{DeclaredTools, ToolCode, ToolEnvelope};
-use crate::config::Config;
 use crate::model::Result;
 use crate::server::daemon::Service;
+use crate::server::declared::current_tools;
 
 /// A reader that falls further behind misses lines. The log has them all.
 const UNSENT_EVENTS: usize = 4096;
@@ -41,9 +41,7 @@ pub fn routes() -> Router<Arc<Service>> {
 }
 
 fn declared(service: &Service) -> Result<DeclaredTools> {
-    let own = service.orchestrator.config();
-    let dir = service.dir().unwrap_or(&own.home);
-    Ok(service.orchestrator.with_config(Config::load_with(dir, own.env.clone())?)?.declared_tools(dir))
+    current_tools(&service.orchestrator, service.dir())
 }
 
 #[derive(Default, Deserialize)]

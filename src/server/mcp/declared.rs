@@ -8,8 +8,8 @@ use super::call::Call;
 use super::schemas::*;
 use super::tool::{Hints, Reply, Tool};
 use crate::bridge::{DeclaredTools, ToolCode, ToolEnvelope, ToolError, ToolProgress};
-use crate::config::Config;
 use crate::model::{Failure, Result};
+use crate::server::declared::current_tools;
 
 /// A command can print thousands of lines that match its failure pattern.
 const UNSENT_NOTIFICATIONS: usize = 256;
@@ -79,9 +79,7 @@ pub(super) fn each_tool(server: &Server) -> Vec<Tool> {
 
 impl Server {
     fn declared(&self) -> Result<DeclaredTools> {
-        let own = self.orchestrator.config();
-        let dir = self.dir.as_ref().unwrap_or(&own.home);
-        Ok(self.orchestrator.with_config(Config::load_with(dir, own.env.clone())?)?.declared_tools(dir))
+        current_tools(&self.orchestrator, self.dir.as_deref())
     }
 }
 

@@ -39,7 +39,7 @@ pub fn tools() -> Vec<Tool> {
                 ("reasoning_effort?", effort()),
                 ("timeout_ms?", integer("The most time at work. Default: 4 hours.", 1000, 604_800_000)),
                 ("extensions?", texts("MCP servers for the worker, by name: search (the web), context7 (library docs), or the user's own.", 8)),
-("tools?", texts("Declared tools for the worker, of those that the user opens to workers.", 32)),
+                ("tools?", texts("Declared tools for the worker, of those that the user opens to workers.", 32)),
             ]),
             output: outcome(json!({})),
             run: |call| Box::pin(dispatch_task(call)),
@@ -143,9 +143,7 @@ pub fn tools() -> Vec<Tool> {
 }
 
 async fn engine_status(call: Call) -> Result<Reply> {
-    let orchestrator = call.configured()?;
-    let (engines, runners) = tokio::try_join!(orchestrator.engine_status(), orchestrator.runners())?;
-    Ok(Reply::of(json!({"engines": engines, "runners": runners})))
+    views::engines(&call.configured()?).await.map(Reply::of)
 }
 
 /// The parameters that `dispatch_task` and `qwen_coworker` share.
