@@ -1,5 +1,6 @@
 //! Drives the real binary and the library against real git and a scripted HTTP engine.
 
+mod applying;
 mod bad_input;
 mod chat;
 mod containment;

@@ -4,10 +4,10 @@ use super::Git;
 use crate::model::{Oid, Result};
 use crate::store::{Step, Store, TaskRecord};
 
-/// Returns the paths that changed. One process at a time does this, so that none overwrites another's.
+/// Returns the paths that changed.
 pub async fn apply(store: &Store, git: &Git, base: Oid, commit: Oid) -> Result<Vec<String>> {
-    let turn = store.lock(&format!("apply\0{}", git.repo.root.display())).await?;
-    git.run("apply", async move |repo| repo.apply(&base, &commit).await.inspect(|_| drop(turn))).await
+    let store = store.clone();
+    git.run("apply", async move |repo| repo.apply(&store, &[(base, commit)]).await).await
 }
 
 /// The earlier work of a task's session that the user doesn't have yet, and the commits around that and its own.

@@ -179,7 +179,8 @@ impl Workspace {
         let (lock_files, folder) = layer.lock_files();
         if !lock_files.is_empty() {
             let (lock_files, source) = (lock_files.to_vec(), Files::open(folder)?);
-            self.with_files(move |files| files.take_from(&source, &lock_files, &[])).await?;
+            self.with_files(move |files| files.install(&files.swaps_from(&source, &lock_files, &[])?, |_| Ok(())))
+                .await?;
             files = self.save(UNFINISHED).await?;
         }
         self.release().await?;

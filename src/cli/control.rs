@@ -4,7 +4,7 @@ use brant::server::Daemon;
 use brant::{Cleanup, Result, Status};
 use serde_json::json;
 
-use super::output::{count, indent};
+use super::output::{count, indent, say};
 use super::work::Signals;
 use super::{Context, Exit, report};
 
@@ -55,7 +55,20 @@ pub async fn gc(context: &Context, older_than_days: Option<u32>, unlanded: bool)
 
 pub async fn land(context: &Context, id: &str, force: bool) -> Result<Exit> {
     let orchestrator = context.orchestrator().await?;
-    let files = orchestrator.land(id, force).await?;
+    let mut signals = Signals::listen();
+    let mut landing = std::pin::pin!(orchestrator.land(id, force));
+    let mut is_interrupted = false;
+    let files = loop {
+        tokio::select! {
+            files = &mut landing => break files?,
+            () = signals.next() => {
+                if std::mem::replace(&mut is_interrupted, true) {
+                    return Ok(Exit::Interrupted);
+                }
+                say("Finishing, so that your files are whole. Press Ctrl-C again to leave that to the next command.");
+            }
+        }
+    };
     let work = orchestrator.work(id).await?;
     let result = json!({"id": work.id(), "files_changed": files});
     context.out.result(&result, |_| match files.len() {

@@ -7,10 +7,13 @@ use serde_json::json;
 
 use super::args::{AstQuery, Edit};
 use super::output::{self, count};
+use super::work::Signals;
 use super::{Context, Exit};
 
 pub fn patch(context: &Context, file: Option<&Path>, edit: &Edit) -> Result<Exit> {
     let patch = context.read(file.unwrap_or(Path::new("-")))?;
+    // A signal must not leave the change half done.
+    let _ignored = Signals::listen();
     let applied = Files::open(&context.dir)?.apply_patch(patch, options(edit));
     show(context, &applied.map_err(with_flag_names)?);
     Ok(Exit::Success)
@@ -44,6 +47,7 @@ pub fn replace(context: &Context, AstQuery { words, lang, rule }: AstQuery, edit
         }
         (None, _) => return Err(missing("rewrite")),
     };
+    let _ignored = Signals::listen();
     let report = Files::open(&context.dir)?.ast_replace(&rewrite, paths, options(edit)).map_err(with_flag_names)?;
     if report.matches == Some(0) {
         return Err(Failure::new(Code::NoMatch, "the pattern matches nothing")

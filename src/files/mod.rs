@@ -1,6 +1,7 @@
 //! A directory's files, reached only through cap-std: reading, searching and atomic edits.
 
 mod edit;
+mod entry;
 mod install;
 mod lineage;
 mod patch;
@@ -16,7 +17,8 @@ use std::path::{Path, PathBuf};
 use cap_std::fs::Dir;
 use serde::{Deserialize, Serialize};
 
-use install::{Entry, install};
+use entry::Entry;
+pub(crate) use install::{Installation, saved_meanwhile};
 pub(crate) use paths::os_path;
 pub(crate) use read::Page;
 pub(crate) use search::TextQuery;

@@ -1,6 +1,6 @@
 //! Applies a parsed patch.
 
-use super::install::LINK_MODE;
+use super::entry::LINK_MODE;
 use super::paths::LastLink;
 use super::transaction::Transaction;
 use super::{EditOptions, EditReport, Entry, Files};

@@ -7,8 +7,9 @@ use std::time::Duration;
 use cap_std::fs::PermissionsExt;
 use rayon::prelude::*;
 
+use super::install::Swap;
 use super::paths::{LastLink, io_failure, is_absent, join, not_found, not_text, os_path, path_text, too_large};
-use super::{Change, EditOptions, EditReport, Entry, FileChange, Files, MAX_FILE_BYTES, install};
+use super::{Change, EditOptions, EditReport, Entry, FileChange, Files, MAX_FILE_BYTES};
 use crate::ast::{self, Gate};
 use crate::model::{Code, Failure, Result};
 use crate::protocols::text::{self, Encoding};
@@ -129,10 +130,8 @@ impl<'a> Transaction<'a> {
             reviews.iter().filter_map(Review::moved_from).map(str::to_owned).collect();
         reviews.retain(|review| !moved.contains(&review.file.path));
         if !options.dry_run {
-            install(
-                &self.files.dir,
-                &changed.iter().map(|(path, staged)| (path.as_str(), staged.after.as_ref())).collect(),
-            )?;
+            let swap = |(path, Staged { before, after, .. })| (path, Swap { before, after });
+            self.files.install(&self.staged.into_iter().map(swap).collect(), |_| Ok(()))?;
         }
         for Review { file, diff, warning } in reviews {
             self.report.files.push(file);

@@ -10,6 +10,7 @@ mod snapshot;
 
 use std::path::{Path, PathBuf};
 
+pub use apply::undo_interrupted;
 pub use command::{Git, split_paths, update_index};
 pub use snapshot::Base;
 

@@ -3,7 +3,7 @@
 use std::fs::File;
 use std::path::Path;
 
-use super::{Repo, update_index};
+use super::{Git, Repo, update_index};
 use crate::files::os_path;
 use crate::model::{Code, Failure, Oid, OrFail, Result};
 
@@ -19,6 +19,9 @@ pub struct Base {
     /// It holds files that the user has not committed.
     pub is_snapshot: bool,
 }
+
+/// A copy of the user's index, which brant may change.
+pub struct Index(tempfile::TempDir);
 
 impl Repo {
     /// Whether pushing `commit` would publish a snapshot of uncommitted files.
@@ -52,18 +55,51 @@ impl Repo {
 
     /// The tree of the working files that aren't ignored.
     pub async fn working_tree(&self) -> Result<Oid> {
+        self.scan(&self.copy_index()?).await
+    }
+
+    /// The copy spares hashing every file.
+    pub(super) fn copy_index(&self) -> Result<Index> {
         let folder = tempfile::tempdir_in(&self.state).or_fail(Code::Io, self.state.display())?;
-        let index = folder.path().join("index");
         if let Ok(mut users) = File::open(self.git_dir.join("index")) {
-            // The copy spares hashing every file. Its time tells git which entries it can't trust.
             let mut copy = || {
-                let mut ours = File::create(&index)?;
+                let mut ours = File::create(folder.path().join("index"))?;
                 std::io::copy(&mut users, &mut ours)?;
+                // Its time tells git which entries it can't trust.
                 ours.set_modified(users.metadata()?.modified()?)
             };
             copy().or_fail(Code::Io, "the index can't be copied")?;
         }
-        let git = || self.git().index(&index);
+        Ok(Index(folder))
+    }
+
+    pub(super) fn on(&self, index: &Index) -> Git {
+        self.git().index(&index.0.path().join("index")).setting("core.ignoreStat", "false")
+    }
+
+    /// Has git look at the files that the user told it to pass over. Those that a sparse checkout lacks stay hidden.
+    pub(super) async fn reveal_hidden_edits(&self, index: &Index) -> Result<()> {
+        let (mut assumed, mut skipped) = (Vec::new(), Vec::new());
+        for line in self.on(index).args(["ls-files", "-z", "-v"]).paths().await? {
+            let Some((tag, path)) = line.split_once(' ') else { continue };
+            if matches!(tag, "h" | "s") {
+                assumed.push(path.to_owned());
+            }
+            if matches!(tag, "S" | "s") && self.root.join(os_path(path)).symlink_metadata().is_ok() {
+                skipped.push(path.to_owned());
+            }
+        }
+        for (flag, paths) in [("--no-assume-unchanged", assumed), ("--no-skip-worktree", skipped)] {
+            if !paths.is_empty() {
+                self.on(index).args(["update-index", flag, "-z", "--stdin"]).input_paths(&paths).run().await?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Brings `index` up to date with the working files that aren't ignored, and returns their tree.
+    pub(super) async fn scan(&self, index: &Index) -> Result<Oid> {
+        let git = || self.on(index);
         let list = |which: &[&str]| git().args(["ls-files", "-z", "--deduplicate"]).args(which).paths();
         let (mut paths, untracked) =
             tokio::try_join!(list(&["--modified"]), list(&["--others", "--exclude-standard"]))?;

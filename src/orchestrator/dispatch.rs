@@ -101,6 +101,7 @@ impl Orchestrator {
     /// The repository, and the commit that work in it starts from.
     pub(super) async fn survey(&self, options: &Options) -> Result<(Git, Base)> {
         let (git, revision) = (self.git(&options.dir).await?, options.base.clone());
+        let _whole = git.repo.hold_checkout(self.store()).await?;
         let base = git.run("snapshot", async move |repo| repo.base(revision.as_deref()).await).await?;
         Ok((git, base))
     }

@@ -96,6 +96,7 @@ impl Builder {
         let home = made.and_then(|()| config.home.canonicalize()).or_fail(Code::InvalidConfig, config.home.display());
         config.home = home.map_err(|failure| failure.hint("Set BRANT_HOME to a folder that you can write."))?;
         let store = Store::open(&config.home).await?;
+        git::undo_interrupted(&store)?;
         let services = Arc::new(Services::new(config, store, Toolbox::new(tools, approver)?));
         let [cancel_all, dropped] = [(); 2].map(|()| CancellationToken::new());
         let shared = Shared { root: Root::start().await?, jobs: TaskTracker::new(), cancel_all, dropped, is_daemon };

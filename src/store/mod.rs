@@ -113,6 +113,10 @@ impl Store {
         })
     }
 
+    pub fn home(&self) -> &Path {
+        &self.home
+    }
+
     /// The folder for the logs of a task's or a plan's commands.
     pub fn logs(&self, id: &Id) -> PathBuf {
         self.home.join("logs").join(id.as_str())
