@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use encoding_rs::WINDOWS_1252;
+use encoding_rs::{UTF_8, UTF_16LE, WINDOWS_1252};
 
 use crate::model::{Code, Failure, Result};
 
@@ -25,13 +25,16 @@ pub enum Encoding {
 
 /// The text in `bytes`, or `None` if they are binary.
 pub fn decode(bytes: &[u8]) -> Option<(String, Encoding)> {
-    match bytes {
-        [0xFF, 0xFE, rest @ ..] => Some((from_utf16(rest, u16::from_le_bytes)?, Encoding::Utf16Le)),
-        [0xFE, 0xFF, rest @ ..] => Some((from_utf16(rest, u16::from_be_bytes)?, Encoding::Utf16Be)),
+    match encoding_rs::Encoding::for_bom(bytes) {
+        Some((wide, bom_bytes)) if wide != UTF_8 => {
+            let text = wide.decode_without_bom_handling_and_without_replacement(&bytes[bom_bytes..])?;
+            let encoding = if wide == UTF_16LE { Encoding::Utf16Le } else { Encoding::Utf16Be };
+            (!text.contains('\0')).then(|| (text.into_owned(), encoding))
+        }
         _ if is_binary(bytes) => None,
-        [0xEF, 0xBB, 0xBF, rest @ ..] => Some((from_bytes(rest), Encoding::Utf8Bom)),
-        _ if is_mostly_utf8(bytes) => Some((from_bytes(bytes), Encoding::Utf8)),
-        _ => Some((WINDOWS_1252.decode_without_bom_handling(bytes).0.into_owned(), Encoding::Windows1252)),
+        Some((_, bom_bytes)) => Some((from_bytes(&bytes[bom_bytes..]), Encoding::Utf8Bom)),
+        None if is_mostly_utf8(bytes) => Some((from_bytes(bytes), Encoding::Utf8)),
+        None => Some((WINDOWS_1252.decode_without_bom_handling(bytes).0.into_owned(), Encoding::Windows1252)),
     }
 }
 
@@ -90,12 +93,6 @@ fn stray_byte(c: char) -> Option<u8> {
     u8::try_from(u32::from(c).checked_sub(STRAY_BYTES)?).ok()
 }
 
-fn from_utf16(bytes: &[u8], unit: fn([u8; 2]) -> u16) -> Option<String> {
-    let (pairs, []) = bytes.as_chunks() else { return None };
-    let text: String = char::decode_utf16(pairs.iter().copied().map(unit)).collect::<Result<_, _>>().ok()?;
-    (!text.contains('\0')).then_some(text)
-}
-
 fn to_windows_1252(text: &str) -> Result<Vec<u8>> {
     let (bytes, _, lossy) = WINDOWS_1252.encode(text);
     if !lossy {
@@ -113,16 +110,11 @@ fn is_binary(bytes: &[u8]) -> bool {
     memchr::memchr(0, bytes).is_some() || bytes.starts_with(b"%PDF-") || (controls > 4 && controls * 20 > start.len())
 }
 
+/// One damaged byte must not turn a whole UTF-8 file into Latin-1.
 fn is_mostly_utf8(bytes: &[u8]) -> bool {
-    if std::str::from_utf8(bytes).is_ok() {
-        return true;
-    }
-    let (mut valid, mut stray) = (0, 0);
-    for chunk in bytes.utf8_chunks() {
-        valid += chunk.valid().chars().filter(|c| !c.is_ascii()).count();
-        stray += chunk.invalid().len();
-    }
-    valid >= stray
+    let valid = || bytes.utf8_chunks().flat_map(|chunk| chunk.valid().chars()).filter(|c| !c.is_ascii()).count();
+    let stray = || bytes.utf8_chunks().map(|chunk| chunk.invalid().len()).sum();
+    std::str::from_utf8(bytes).is_ok() || valid() >= stray()
 }
 
 /// A file that a person wrote, in any usual encoding, as text with LF endings. `None` if it is binary.
@@ -162,29 +154,19 @@ pub fn head_and_tail(text: &str, limit: usize) -> Cow<'_, str> {
 
 /// `text` without escape sequences and control characters, so that a terminal only shows it.
 pub fn printable(text: &str) -> String {
-    let plain = strip_escapes(text);
+    // The library drops tabs and carriage returns, and an unfinished sequence swallows the rest of what it is given.
+    let strip = |cell: &str| if cell.contains('\x1b') { strip_ansi_escapes::strip_str(cell) } else { cell.to_owned() };
+    let plain = |state: &str| state.split('\t').map(strip).collect::<Vec<_>>().join("\t");
     // A line that was redrawn with a carriage return shows its last state.
-    let lines = plain.split('\n').map(|line| line.trim_end_matches('\r').rsplit('\r').next().unwrap_or_default());
-    let mut shown = lines.collect::<Vec<_>>().join("\n");
+    let last_state = |line: &str| line.rsplit('\r').map(plain).find(|state| !state.is_empty()).unwrap_or_default();
+    let mut shown = text.split('\n').map(last_state).collect::<Vec<_>>().join("\n");
     shown.retain(|c| !c.is_control() || c == '\n' || c == '\t');
     shown
 }
 
-fn strip_escapes(text: &str) -> Cow<'_, str> {
-    static ESCAPES: std::sync::LazyLock<regex::Regex> = std::sync::LazyLock::new(|| {
-        regex::Regex::new(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\)|[()][0-9A-Z])")
-            .expect("a valid regex")
-    });
-    if text.contains('\x1b') { ESCAPES.replace_all(text, "") } else { text.into() }
-}
-
-/// `text` as one word of a POSIX shell.
-pub fn shell_quote(text: &str) -> String {
-    let plain = |c: char| c.is_ascii_alphanumeric() || "_-./:@+,".contains(c);
-    if !text.is_empty() && text.chars().all(plain) {
-        return text.to_owned();
-    }
-    format!("'{}'", text.replace('\'', r"'\''"))
+/// `text` as one word of a POSIX shell. A NUL passes, and is refused where the command is started.
+pub fn shell_quote(text: &str) -> Cow<'_, str> {
+    shlex::Quoter::new().allow_nul(true).quote(text).expect("shlex refuses nothing but NUL")
 }
 
 /// `1 file`, `2 files`.
@@ -256,5 +238,6 @@ mod tests {
     #[test]
     fn terminals_get_only_text() {
         assert_eq!(printable("\x1b[31mred\x1b[0m\r\n\x1b]0;title\x0710%\r99%\x08\u{9b}\n"), "red\n99%\n");
+        assert_eq!(printable("\x1b[1ma\tb\r\x1b[K\n\x1b]unfinished\nc"), "a\tb\n\nc");
     }
 }

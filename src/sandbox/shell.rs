@@ -181,7 +181,7 @@ impl Sandbox {
         let mut output = pipe::OpenOptions::new().open_receiver(&self.pipe_path)?;
         // With a writer of our own, reading waits for the command to open its end.
         let writer = pipe::OpenOptions::new().open_sender(&self.pipe_path)?;
-        let pipe_path = shell_quote(&self.pipe_path.display().to_string());
+        let pipe_path = shell_quote(&self.pipe_path.to_string_lossy()).into_owned();
         let line =
             format!("{} -c -- {} </dev/null >{pipe_path} 2>&1; echo $?\n", self.shell, shell_quote(&command.text));
         let died = || End::Stopped("the sandbox's own shell was killed".into());

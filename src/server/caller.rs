@@ -37,7 +37,7 @@ pub fn wait_command(id: &str, port: Option<u16>, is_windows: bool, config: &Conf
         )
     };
     let program = super::registry::Program::installed().map_or("brant".into(), |program| program.path);
-    let [home, program] = [&config.home, &program].map(|path| shell_quote(&path.to_string_lossy()));
+    let [home, program] = [&config.home, &program].map(|path| shell_quote(&path.to_string_lossy()).into_owned());
     let own = format!("BRANT_HOME={home} {program} wait {id} --json");
     match port {
         // No one line has a fallback in both cmd and Windows PowerShell.

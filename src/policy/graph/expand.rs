@@ -149,7 +149,7 @@ fn fill_command(command: &str, item: &str) -> String {
         let quote = open.last().copied().filter(|open| *open != '(');
         if let Some(after) = rest.strip_prefix(ITEM) {
             let edge = quote.filter(|_| word != item).map(String::from).unwrap_or_default();
-            filled.extend([&edge, &word, &edge].map(String::as_str));
+            filled.extend([edge.as_str(), &word, &edge]);
             rest = after;
             continue;
         }
@@ -179,7 +179,7 @@ mod tests {
     #[test]
     fn an_item_arrives_unchanged_whatever_quotes_surround_it() {
         let template = r#"printf '%s\n' {item} "{item}" '{item}' "$(printf %s {item})" # it's {item}"#;
-        for item in ["plain/a.rs", "a b", "it's", "$(echo x)", "`echo x`", "\"q\" \\ *"] {
+        for item in ["plain/a.rs", "a b", "it's", "$(echo x)", "`echo x`", "\"q\" \\ *", "a,b^c", "it's $HOME!"] {
             let output = std::process::Command::new("sh").args(["-c", &fill_command(template, item)]).output().unwrap();
             assert_eq!(String::from_utf8(output.stdout).unwrap(), format!("{item}\n").repeat(4));
         }

@@ -1,6 +1,6 @@
 //! A command's output as lines of text, the same however its bytes are split into reads.
 
-use encoding_rs::{Decoder, Encoding, UTF_16BE, UTF_16LE};
+use encoding_rs::{Decoder, Encoding, UTF_16LE};
 
 /// A longer line is broken.
 const MAX_LINE_BYTES: usize = 64 << 10;
@@ -48,15 +48,13 @@ impl Lines {
     pub fn push(&mut self, bytes: &[u8]) -> Vec<String> {
         if let Some(mut start) = self.start.take() {
             start.extend_from_slice(bytes);
-            self.wide = match start[..] {
-                [] | [_] => {
-                    self.start = Some(start);
-                    return Vec::new();
-                }
-                [0xFF, 0xFE, ..] | [_, 0, ..] => Some(UTF_16LE.new_decoder()),
-                [0xFE, 0xFF, ..] => Some(UTF_16BE.new_decoder()),
-                _ => None,
+            let Some(&[first, second]) = start.first_chunk() else {
+                self.start = Some(start);
+                return Vec::new();
             };
+            let marked = Encoding::for_bom(&[first, second]).map(|(encoding, _)| encoding);
+            // `cmd /u` and `wsl.exe` write UTF-16 without a BOM.
+            self.wide = marked.or((second == 0).then_some(UTF_16LE)).map(Encoding::new_decoder);
             return self.push(&start);
         }
         let Some(decoder) = &mut self.wide else { return self.split(bytes) };
