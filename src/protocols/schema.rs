@@ -1,9 +1,57 @@
-//! Enforces the flat JSON schemas that brant itself declares, so that none promises more than is checked.
+//! JSON schemas for tools' parameters: made from types, and enforced so that none promises more than is checked.
 
-use serde_json::{Map, Value};
+use schemars::generate::SchemaSettings;
+use schemars::transform::RecursiveTransform;
+use schemars::{JsonSchema, Schema};
+use serde_json::{Map, Value, json};
 
 use super::text::clip;
 use crate::model::{Code, Failure, Result, did_you_mean};
+
+/// The schema of `T`, inline and plain: clients drop tools over `$ref` or `oneOf`, and models pay for every token.
+pub fn of<T: JsonSchema>() -> Value {
+    described::<T>().1
+}
+
+/// The doc comment of `T` on one line, and the schema without that comment.
+pub fn described<T: JsonSchema>() -> (String, Value) {
+    let mut settings = SchemaSettings::default().with_transform(RecursiveTransform(simplify));
+    settings.inline_subschemas = true;
+    let mut schema = settings.into_generator().into_root_schema_for::<T>();
+    let description = schema.remove("description").unwrap_or_default();
+    (description.as_str().unwrap_or_default().to_owned(), schema.into())
+}
+
+/// An enum must have only unit variants, since a plain schema can't describe any other.
+fn simplify(schema: &mut Schema) {
+    let Some(fields) = schema.as_object_mut() else { return };
+    // An enum with doc comments is `oneOf` its variants, and an optional one is `anyOf` that and null.
+    if let Some(Value::Object(inner)) = fields.shift_remove("anyOf").map(|mut options| options[0].take()) {
+        *fields = inner.into_iter().chain(std::mem::take(fields)).collect();
+    }
+    if let Some(Value::Array(variants)) = fields.shift_remove("oneOf") {
+        let names = |variant: &Value| variant["enum"].as_array().cloned().unwrap_or(vec![variant["const"].clone()]);
+        fields.insert("type".into(), "string".into());
+        fields.insert("enum".into(), variants.iter().flat_map(names).collect());
+    }
+    let has_range = fields.contains_key("maximum");
+    let empty_values = [json!(null), json!(false), json!(0), json!(""), json!([]), json!({})];
+    fields.retain(|keyword, value| match keyword.as_str() {
+        "$schema" | "title" | "format" => false,
+        "minimum" => has_range || *value != 0,
+        "additionalProperties" => *value != true,
+        "default" => !empty_values.contains(value),
+        _ => true,
+    });
+    for (keyword, value) in fields {
+        match (keyword.as_str(), &mut *value) {
+            ("type", Value::Array(kind_and_null)) => *value = kind_and_null.remove(0),
+            ("enum", Value::Array(choices)) => choices.retain(|choice| !choice.is_null()),
+            ("description", Value::String(wrapped)) => *wrapped = wrapped.replace('\n', " "),
+            _ => {}
+        }
+    }
+}
 
 /// Checks arguments against an object's schema, and fills in its defaults. A null counts as absent.
 pub fn enforce(mut given: Map<String, Value>, schema: &Value) -> Result<Map<String, Value>> {
@@ -75,9 +123,27 @@ pub fn check(value: &mut Value, schema: &Value) -> Result<(), String> {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
-
     use super::*;
+
+    #[test]
+    #[expect(dead_code)]
+    fn a_derived_schema_is_plain_and_in_order() {
+        #[derive(JsonSchema)]
+        struct Inner {
+            #[serde(default)]
+            force: bool,
+        }
+        #[derive(JsonSchema)]
+        struct Outer {
+            title: String,
+            #[serde(flatten)]
+            inner: Inner,
+            depth: Option<usize>,
+        }
+        let fields = json!({"title": {"type": "string"}, "force": {"type": "boolean"}, "depth": {"type": "integer"}});
+        assert_eq!(of::<Outer>(), json!({"type": "object", "properties": fields, "required": ["title"]}));
+        assert_eq!(of::<Outer>()["properties"].to_string(), fields.to_string());
+    }
 
     #[test]
     fn every_keyword_is_enforced() {

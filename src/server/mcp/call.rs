@@ -13,6 +13,7 @@ use serde_json::{Map, Value};
 use tokio::time::Instant;
 
 use super::Server;
+use super::parameters::Cwd;
 use super::tool::Reply;
 use crate::config::Config;
 use crate::model::{Code, Failure, Id, OrFail, Result, Status, Work};
@@ -44,33 +45,21 @@ impl Call {
             .map_or_else(|| Ok(T::default()), |value| T::deserialize(value).or_fail(Code::InvalidInput, name))
     }
 
-    pub fn text(&self, name: &str) -> Option<&str> {
-        self.arguments[name].as_str()
-    }
-
-    pub fn id(&self) -> &str {
-        self.text("id").unwrap_or_default()
-    }
-
-    pub fn range(&self) -> Result<Range<usize>> {
-        let offset: usize = self.get("offset")?;
-        Ok(offset..offset.saturating_add(self.get("limit")?))
-    }
-
     pub fn orchestrator(&self) -> &Orchestrator {
         &self.server.orchestrator
     }
 
-    pub fn dir(&self) -> Result<PathBuf> {
-        self.text("cwd").inspect(|cwd| self.server.is_windows.store(is_windows_path(cwd), Relaxed));
-        caller::folder(self.text("cwd"), self.server.dir.as_deref(), self.orchestrator().config())
+    pub fn dir(&self, cwd: Option<&Cwd>) -> Result<PathBuf> {
+        let given = cwd.map(|cwd| cwd.0.as_str());
+        given.inspect(|path| self.server.is_windows.store(is_windows_path(path), Relaxed));
+        caller::folder(given, self.server.dir.as_deref(), self.orchestrator().config())
     }
 
     /// An orchestrator with the settings as they are now, for the caller's folder if there is one.
-    pub fn configured(&self) -> Result<Orchestrator> {
+    pub fn configured(&self, cwd: Option<&Cwd>) -> Result<Orchestrator> {
         let own = self.orchestrator().config();
-        self.orchestrator()
-            .with_config(Config::load_with(self.dir().unwrap_or_else(|_| own.home.clone()), own.env.clone())?)
+        let dir = self.dir(cwd).unwrap_or_else(|_| own.home.clone());
+        self.orchestrator().with_config(Config::load_with(dir, own.env.clone())?)
     }
 
     pub async fn submit(&self, mut submission: Submission) -> Result<Id> {

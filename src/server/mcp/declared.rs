@@ -1,6 +1,7 @@
 //! The `wlb` and `tools` toolsets: declared tools behind three general tools, or as one tool each.
 
-use futures_util::future::BoxFuture;
+use schemars::JsonSchema;
+use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
 use super::Server;
@@ -15,47 +16,59 @@ use crate::server::declared::current_tools;
 const UNSENT_NOTIFICATIONS: usize = 256;
 
 pub fn wlb_tools() -> Vec<Tool> {
-    let name = || matching("The tool's name, from wlb_tool_list.", "^.{1,200}$");
-    let args = json!({"type": "object", "description": "Its arguments, by name.", "maxProperties": 100});
+    let listed = json!({"tools_file": of("string"), "tools": list(of("object")), "warnings": list(of("string"))});
+    let shown = json!({"tools_file": of("string"), "spec": of("object"), "warnings": list(of("string"))});
     vec![
-        Tool {
-            name: "wlb_tool_list".into(),
-            description: "List the commands that the user has declared, such as builds on a Windows host. Changes nothing. Use it to find a name for wlb_tool_run.".into(),
-            hints: Hints::READS,
-            input: parameters([]),
-            output: envelope(json!({"tools_file": of("string"), "tools": list(of("object")), "warnings": list(of("string"))})),
-            run: |call| Box::pin(async move { Ok(reply(&call.server.declared()?.with_local_workspace().list())) }),
-        },
-        Tool {
-            name: "wlb_tool_show".into(),
-            description: "Show one declared tool: its command, arguments and patterns. Changes nothing. Use it before you run a tool that you don't know.".into(),
-            hints: Hints::READS,
-            input: parameters([("name", name())]),
-            output: envelope(json!({"tools_file": of("string"), "spec": of("object"), "warnings": list(of("string"))})),
-            run: |call| Box::pin(async move { Ok(reply(&call.server.declared()?.with_local_workspace().show(call.text("name").unwrap_or_default()))) }),
-        },
-        Tool {
-            name: "wlb_tool_run".into(),
-            description: "Run a declared tool on its host, outside any sandbox, with whatever effects its command has. \
-                Returns when it ends, with its exit code, its last 50 lines and the path of its log. Cancelling the call kills it."
-                .into(),
-            hints: Hints::DISPATCHES,
-            input: parameters([("name", name()), ("args?", args)]),
-            output: run_envelope(),
-            run: |call| Box::pin(async move { run(&call, call.server.declared()?.with_local_workspace(), call.text("name").unwrap_or_default(), call.get("args")?).await }),
-        },
+        Tool::new("wlb_tool_list", Hints::READS, wlb_tool_list, envelope(listed)),
+        Tool::new("wlb_tool_show", Hints::READS, wlb_tool_show, envelope(shown)),
+        Tool::new("wlb_tool_run", Hints::DISPATCHES, wlb_tool_run, run_envelope()),
     ]
+}
+
+/// The tool's name, from wlb_tool_list.
+#[derive(Deserialize, JsonSchema)]
+struct ToolName(#[schemars(pattern("^.{1,200}$"))] String);
+
+/// List the commands that the user has declared, such as builds on a Windows host. Changes nothing. Use it to find a
+/// name for wlb_tool_run.
+#[derive(Deserialize, JsonSchema)]
+struct ToolList {}
+
+async fn wlb_tool_list(call: Call, _: ToolList) -> Result<Reply> {
+    Ok(reply(&call.server.declared()?.with_local_workspace().list()))
+}
+
+/// Show one declared tool: its command, arguments and patterns. Changes nothing. Use it before you run a tool that you
+/// don't know.
+#[derive(Deserialize, JsonSchema)]
+struct ToolShow {
+    name: ToolName,
+}
+
+async fn wlb_tool_show(call: Call, ToolShow { name: ToolName(name) }: ToolShow) -> Result<Reply> {
+    Ok(reply(&call.server.declared()?.with_local_workspace().show(&name)))
+}
+
+/// Run a declared tool on its host, outside any sandbox, with whatever effects its command has. Returns when it ends,
+/// with its exit code, its last 50 lines and the path of its log. Cancelling the call kills it.
+#[derive(Deserialize, JsonSchema)]
+struct ToolRun {
+    name: ToolName,
+    /// Its arguments, by name.
+    #[schemars(extend("maxProperties" = 100))]
+    args: Option<Map<String, Value>>,
+}
+
+async fn wlb_tool_run(call: Call, ToolRun { name: ToolName(name), args }: ToolRun) -> Result<Reply> {
+    run(&call, call.server.declared()?.with_local_workspace(), &name, args.unwrap_or_default()).await
 }
 
 /// A file that can't be read gives no tools here; `brant tool list` says why.
 pub(super) fn each_tool(server: &Server) -> Vec<Tool> {
     let Some(catalog) = server.declared().ok().and_then(|declared| declared.catalog().ok()) else { return Vec::new() };
     let has_gh = server.orchestrator.config().env.find_program("gh").is_some();
-    let run_it: fn(Call) -> BoxFuture<'static, Result<Reply>> = |call| {
-        Box::pin(async move {
-            run(&call, call.server.declared()?, &call.name, call.arguments.as_object().cloned().unwrap_or_default())
-                .await
-        })
+    let run_it = async |call: Call| {
+        run(&call, call.server.declared()?, &call.name, call.arguments.as_object().cloned().unwrap_or_default()).await
     };
     let listed = catalog.tools.iter().chain(catalog.presets.iter().filter(|_| has_gh)).map(|tool| {
         let own = tool.declared.annotations;
@@ -71,7 +84,7 @@ pub(super) fn each_tool(server: &Server) -> Vec<Tool> {
             hints,
             input: tool.schema(),
             output: run_envelope(),
-            run: run_it,
+            run: Box::new(move |call| Box::pin(run_it(call))),
         }
     });
     listed.collect()

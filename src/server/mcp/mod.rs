@@ -6,6 +6,7 @@ mod declared;
 mod delegate;
 mod edit;
 mod evolve;
+mod parameters;
 mod schemas;
 mod stdio;
 mod tasks;

@@ -1,88 +1,17 @@
-//! The pieces of the tools' schemas. All are inline and plain, since clients drop tools over `$ref` or `oneOf`.
+//! The schemas of the tools' results. All are inline and plain, since clients drop tools over `$ref` or `oneOf`.
 
 use serde_json::{Map, Value, json};
 
+use crate::model::Status;
+use crate::protocols::schema;
 use crate::server::views::merge;
-
-const STATUSES: [&str; 10] = [
-    "queued",
-    "running",
-    "completed",
-    "check_failed",
-    "conflict",
-    "budget_exhausted",
-    "failed",
-    "cancelled",
-    "interrupted",
-    "skipped",
-];
-
-/// A tool's parameters. A `?` after a name makes it optional.
-pub fn parameters<const N: usize>(fields: [(&str, Value); N]) -> Value {
-    let required: Vec<_> = fields.iter().map(|(name, _)| *name).filter(|name| !name.ends_with('?')).collect();
-    let properties: Map<_, _> =
-        fields.iter().map(|(name, schema)| (name.trim_end_matches('?').to_owned(), schema.clone())).collect();
-    json!({"type": "object", "properties": properties, "required": required, "additionalProperties": false})
-}
-
-pub fn text(description: &str, most: usize) -> Value {
-    json!({"type": "string", "description": description, "minLength": 1, "maxLength": most})
-}
-
-pub fn matching(description: &str, pattern: &str) -> Value {
-    json!({"type": "string", "description": description, "pattern": pattern})
-}
 
 pub fn choice(description: &str, choices: &[&str]) -> Value {
     json!({"type": "string", "description": description, "enum": choices})
 }
 
-pub fn integer(description: &str, least: u64, most: u64) -> Value {
-    json!({"type": "integer", "description": description, "minimum": least, "maximum": most})
-}
-
-pub fn flag(description: &str) -> Value {
-    json!({"type": "boolean", "description": description})
-}
-
-pub fn texts(description: &str, most: usize) -> Value {
-    json!({"type": "array", "description": description, "maxItems": most, "items": {"type": "string", "minLength": 1, "maxLength": 1000}})
-}
-
-pub fn with_default(mut schema: Value, default: impl Into<Value>) -> Value {
-    schema["default"] = default.into();
-    schema
-}
-
-pub fn id(description: &str) -> Value {
-    matching(description, "^[tp]-[0-9a-f]{1,20}$")
-}
-
-pub fn cwd() -> Value {
-    text("The repository's path. Default: the server's folder.", 4096)
-}
-
-pub fn session_id() -> Value {
-    matching(
-        "Continues this conversation and its work, or begins it. Default: a fresh one.",
-        "^[A-Za-z0-9._:-]{1,200}$",
-    )
-}
-
-pub fn effort() -> Value {
-    choice("How long the worker thinks. Use low for mechanical edits.", &["xhigh", "medium", "low"])
-}
-
-pub fn status(description: &str) -> Value {
-    choice(description, &STATUSES)
-}
-
-pub fn offset() -> Value {
-    integer("The last reply's next_offset.", 0, u32::MAX.into())
-}
-
-pub fn limit(default: u64, most: u64) -> Value {
-    with_default(integer("The most to return.", 1, most), default)
+fn status(description: &str) -> Value {
+    json!({"type": "string", "description": description, "enum": schema::of::<Status>()["enum"]})
 }
 
 pub fn of(kind: &str) -> Value {
@@ -141,6 +70,7 @@ pub fn outcome(more: Value) -> Value {
         "sandbox": of("string"),
         "trace_id": of("string"),
         "warnings": list(of("string")),
+        "notices": list(record(json!({"code": of("string"), "message": of("string")}))),
         "tasks": list(record(json!({"id": of("string"), "name": of("string"), "status": of("string")}))),
         "baseline": nullable("number"),
         "best": nullable("number"),

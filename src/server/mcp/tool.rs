@@ -4,10 +4,14 @@ use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
 use rmcp::model::{CallToolResult, ContentBlock, ToolAnnotations};
+use schemars::JsonSchema;
+use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use super::call::Call;
-use crate::model::{Failure, Id, Result};
+use crate::model::{Code, Failure, Id, OrFail, Result};
+use crate::protocols::schema;
+use crate::server::views::merge;
 
 /// Hints are written for the command line, and a lead agent has tools.
 const TOOL_FOR_COMMAND: &[(&str, &str)] = &[
@@ -27,8 +31,10 @@ pub struct Tool {
     /// The schema is enforced before `run` is called.
     pub input: Value,
     pub output: Value,
-    pub run: fn(Call) -> BoxFuture<'static, Result<Reply>>,
+    pub run: Box<dyn Fn(Call) -> Answer + Send + Sync>,
 }
+
+type Answer = BoxFuture<'static, Result<Reply>>;
 
 /// What a tool may do, as MCP's annotations put it.
 #[derive(Clone, Copy)]
@@ -48,6 +54,27 @@ impl Hints {
 }
 
 impl Tool {
+    /// The type of the handler's arguments gives the tool's parameters, and its doc comment the description.
+    pub fn new<A, F>(name: &str, hints: Hints, handler: fn(Call, A) -> F, output: Value) -> Self
+    where
+        A: JsonSchema + DeserializeOwned + Send + 'static,
+        F: Future<Output = Result<Reply>> + Send + 'static,
+    {
+        let (description, schema) = schema::described::<A>();
+        let mut input = json!({"type": "object", "properties": {}, "required": [], "additionalProperties": false});
+        merge(&mut input, schema);
+        let run = move |call: Call| -> Answer {
+            let arguments = A::deserialize(&call.arguments).or_fail(Code::InvalidInput, "the arguments");
+            Box::pin(async move { handler(call, arguments?).await })
+        };
+        Self { name: name.to_owned(), description, hints, input, output, run: Box::new(run) }
+    }
+
+    /// Ends the description with text whose line breaks matter, which a doc comment would lose.
+    pub fn with_lines(self, lines: &str) -> Self {
+        Self { description: format!("{}\n{lines}", self.description), ..self }
+    }
+
     pub fn listing(&self) -> rmcp::model::Tool {
         let schema = |schema: &Value| Arc::new(schema.as_object().cloned().unwrap_or_default());
         let Hints { read_only, destructive, idempotent, open_world } = self.hints;
