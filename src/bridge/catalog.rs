@@ -3,13 +3,28 @@
 use std::io::Read;
 use std::path::PathBuf;
 
-use super::{DeclaredTools, ToolCode, ToolError};
+use super::{ToolCode, ToolError};
+use crate::config::Config;
 use crate::model::{Code, Failure, did_you_mean};
 use crate::protocols::declared::{Tool, parse};
 use crate::protocols::text::clip;
+use crate::store::Store;
 
 const PRESETS: &str = include_str!("../../config/gh-tools.toml");
 const MAX_FILE_BYTES: u64 = 1 << 20;
+
+/// The user's declared tools. Their file is read again on each call.
+#[derive(Clone, Debug)]
+pub struct DeclaredTools {
+    pub(super) config: Config,
+    pub(super) store: Store,
+    /// Where presets run, and where `./workspace` would be.
+    pub(super) dir: PathBuf,
+    /// Where a local tool without a `workdir` runs.
+    pub(crate) workdir: PathBuf,
+    /// A repository could bring a `./workspace` of its own, so it counts only where the user asks for it.
+    pub(super) has_local_workspace: bool,
+}
 
 pub struct Catalog {
     pub file: PathBuf,

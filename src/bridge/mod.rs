@@ -13,7 +13,7 @@ use std::time::Instant;
 
 use serde_json::{Map, Value, json};
 
-pub use catalog::Catalog;
+pub use catalog::{Catalog, DeclaredTools};
 pub use envelope::{ToolCode, ToolEnvelope, ToolError};
 pub use transcript::ToolProgress;
 
@@ -23,19 +23,6 @@ use self::transcript::Transcript;
 use crate::config::Config;
 use crate::protocols::declared::Tool;
 use crate::store::Store;
-
-/// The user's declared tools. Their file is read again on each call.
-#[derive(Clone, Debug)]
-pub struct DeclaredTools {
-    config: Config,
-    store: Store,
-    /// Where presets run, and where `./workspace` would be.
-    dir: PathBuf,
-    /// Where a local tool without a `workdir` runs.
-    pub(crate) workdir: PathBuf,
-    /// A repository could bring a `./workspace` of its own, so it counts only where the user asks for it.
-    has_local_workspace: bool,
-}
 
 impl DeclaredTools {
     pub(crate) fn new(config: Config, store: Store, dir: PathBuf) -> Self {

@@ -10,6 +10,7 @@ use tokio::sync::Mutex;
 
 pub use server::Server;
 
+use self::server::split;
 use crate::config::{Config, Extension, ExtensionsConfig};
 use crate::model::{Code, Failure, Result};
 use crate::protocols::text::{clip, some_of};
@@ -52,19 +53,6 @@ pub fn find(asked: &str, config: &ExtensionsConfig) -> Result<(String, Extension
         format!("the extension `{}` is not among those that the user allows: {}", clip(asked, 200), some_of(&names));
     Err(Failure::new(Code::NotAllowed, message)
         .hint("Use one of those, or have the user add it under [extensions.servers] in ~/.config/brant/config.toml."))
-}
-
-/// Splits at spaces outside double quotes. A backslash is an ordinary character, as in a Windows path.
-fn split(line: &str) -> Vec<String> {
-    let (mut words, mut word, mut is_quoted) = (Vec::new(), None::<String>, false);
-    for c in line.chars() {
-        match c {
-            '"' => (is_quoted, _) = (!is_quoted, word.get_or_insert_default()),
-            _ if c.is_whitespace() && !is_quoted => words.extend(word.take()),
-            _ => word.get_or_insert_default().push(c),
-        }
-    }
-    words.into_iter().chain(word).collect()
 }
 
 /// The package or script that a command line runs.

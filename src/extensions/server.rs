@@ -127,7 +127,7 @@ async fn connect(
         let transport = StreamableHttpClientTransport::with_client(http, endpoint);
         return ().serve_with_lifecycle(transport, lifecycle).await.map_err(|error| error.to_string());
     }
-    let (words, mut env) = (super::split(extension.command.as_deref().unwrap_or_default()), config.env.clone());
+    let (words, mut env) = (split(extension.command.as_deref().unwrap_or_default()), config.env.clone());
     extension.env.iter().for_each(|(name, value)| env.set(name, value.expose()));
     // Not the worktree, where `npx` or `uvx` would read settings and code that a worker wrote.
     let dir = config.home.join("extensions");
@@ -180,4 +180,17 @@ fn text_of(result: &CallToolResult) -> String {
         (None, true) => "[no output]".to_owned(),
         (_, false) => blocks.join("\n"),
     }
+}
+
+/// Splits at spaces outside double quotes. A backslash is an ordinary character, as in a Windows path.
+pub fn split(line: &str) -> Vec<String> {
+    let (mut words, mut word, mut is_quoted) = (Vec::new(), None::<String>, false);
+    for c in line.chars() {
+        match c {
+            '"' => (is_quoted, _) = (!is_quoted, word.get_or_insert_default()),
+            _ if c.is_whitespace() && !is_quoted => words.extend(word.take()),
+            _ => word.get_or_insert_default().push(c),
+        }
+    }
+    words.into_iter().chain(word).collect()
 }

@@ -1,6 +1,7 @@
 //! A directory's files, reached only through cap-std: reading, searching and atomic edits.
 
 mod edit;
+mod ignores;
 mod install;
 mod lineage;
 mod patch;
@@ -16,7 +17,7 @@ use std::path::{Path, PathBuf};
 use cap_std::fs::Dir;
 use serde::{Deserialize, Serialize};
 
-use install::{Entry, install};
+pub(crate) use install::{Entry, install};
 pub(crate) use paths::os_path;
 pub(crate) use read::Page;
 pub(crate) use search::TextQuery;
@@ -45,7 +46,7 @@ impl Files {
         let dir = dir.as_ref();
         let root = dir.canonicalize().or_fail(Code::NotFound, dir.display())?;
         let dir = Dir::open_ambient_dir(&root, cap_std::ambient_authority()).or_fail(Code::NotFound, dir.display())?;
-        Ok(Self { dir, outer_ignores: walk::outer_ignores(&root), root, scope: Scope::default() })
+        Ok(Self { dir, outer_ignores: ignores::outer_ignores(&root), root, scope: Scope::default() })
     }
 
     /// A directory that is open already, and that callers know as `root`.

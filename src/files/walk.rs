@@ -2,14 +2,12 @@
 //!
 //! The `ignore` crate's walker opens paths itself, so only its rules are used here.
 
-use std::path::Path;
-
-use ignore::gitignore::{Gitignore, GitignoreBuilder};
+use ignore::gitignore::Gitignore;
 
 use super::Files;
+use super::ignores::parse_ignores;
 use super::paths::{LastLink, io_failure, join, os_path, path_text};
 use crate::model::{Globs, Result};
-use crate::protocols::text;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Kind {
@@ -110,26 +108,4 @@ impl Files {
 /// As in `.gitignore`, a glob without a slash matches in any folder.
 pub fn anywhere(glob: &str) -> String {
     if glob.contains('/') { glob.to_owned() } else { format!("**/{glob}") }
-}
-
-/// The rules that reach `root` from the rest of its repository, outermost first.
-pub fn outer_ignores(root: &Path) -> Vec<Gitignore> {
-    let Some(top) = root.ancestors().find(|folder| folder.join(".git").exists()) else { return Vec::new() };
-    let above = root.ancestors().skip(1).take_while(|folder| folder.starts_with(top));
-    let mut sources: Vec<_> = above.map(|folder| (folder, ".gitignore")).collect();
-    sources.push((top, ".git/info/exclude"));
-    sources
-        .into_iter()
-        .rev()
-        .filter_map(|(folder, name)| parse_ignores(folder, &std::fs::read(folder.join(name)).ok()?))
-        .collect()
-}
-
-fn parse_ignores(base: &Path, bytes: &[u8]) -> Option<Gitignore> {
-    let mut builder = GitignoreBuilder::new(base);
-    for line in text::decode_document(bytes)?.lines() {
-        // Git passes over a line that it can't read.
-        let _ = builder.add_line(None, line);
-    }
-    builder.build().ok()
 }

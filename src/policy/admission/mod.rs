@@ -9,10 +9,11 @@ mod room;
 use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 
-use self::room::Room;
+pub use room::Served;
+
+use self::room::{Load, Room};
 use super::pace::Pace;
 use crate::config::EngineConfig;
-use crate::model::Usage;
 use crate::protocols::metrics::Metrics;
 
 /// How many turns ahead a newcomer must fit. Further would leave the GPU idle; nearer would pause it at once.
@@ -37,13 +38,6 @@ pub struct Ask {
     pub window_tokens: u64,
 }
 
-/// What became of a request.
-#[derive(Clone, Copy, Debug)]
-pub struct Served {
-    pub usage: Usage,
-    pub first_token: Duration,
-}
-
 #[derive(Debug, Default, PartialEq)]
 pub struct Decision {
     /// Each seat that may send now, and its engine.
@@ -63,12 +57,6 @@ pub struct Admission {
     growth: Option<u64>,
     /// How many turns the latest finished conversations had.
     lengths: VecDeque<u64>,
-}
-
-#[derive(Clone, Copy, Default)]
-struct Load {
-    residents: usize,
-    tokens: u64,
 }
 
 struct Seat {

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{Load, Served};
+use crate::model::Usage;
 use crate::protocols::metrics::Metrics;
 
 /// How many conversations an engine of unknown size starts with. Each good reply allows one more.
@@ -14,6 +14,19 @@ const TELLING_DELAY: Duration = Duration::from_millis(250);
 const LARGEST_BLOCK: u64 = 1024;
 const LARGEST_CACHE: u64 = 1 << 40;
 const HITS_BEFORE_PROBING: u64 = 16;
+
+/// What became of a request.
+#[derive(Clone, Copy, Debug)]
+pub struct Served {
+    pub usage: Usage,
+    pub first_token: Duration,
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct Load {
+    pub residents: usize,
+    pub tokens: u64,
+}
 
 #[derive(Default)]
 pub struct Room {

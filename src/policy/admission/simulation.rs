@@ -2,6 +2,7 @@
 
 use super::*;
 use crate::config::Config;
+use crate::model::Usage;
 
 const HEAD: u64 = 1550;
 const REPLY: u64 = 112;

@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::{Finding, Log, join, pattern};
+use super::log::{Finding, Log, join, pattern};
 
 pub fn read(log: &Log<'_>) -> Vec<Finding> {
     static ERROR: LazyLock<Regex> = LazyLock::new(|| {

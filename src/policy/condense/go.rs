@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use super::{Finding, Log, join};
+use super::log::{Finding, Log, join};
 
 pub fn read(log: &Log<'_>) -> Vec<Finding> {
     let is_news = |line: &str| {

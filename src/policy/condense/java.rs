@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::{Finding, Log, join, pattern};
+use super::log::{Finding, Log, join, pattern};
 
 /// A frame names no folder, so the project's own are those in no well-known package.
 const FOREIGN: &[&str] = &[

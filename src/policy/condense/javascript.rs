@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::{Finding, Log, join, pattern};
+use super::log::{Finding, Log, join, pattern};
 
 pub fn stacks(log: &Log<'_>) -> Vec<Finding> {
     static TEST: LazyLock<Regex> =

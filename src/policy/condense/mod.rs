@@ -5,15 +5,14 @@ mod compilers;
 mod go;
 mod java;
 mod javascript;
+mod log;
 mod python;
 mod rust;
 
 use std::collections::HashMap;
 use std::fmt::Write;
-use std::sync::LazyLock;
 
-use regex::Regex;
-
+use self::log::{Finding, Log};
 use crate::protocols::text::{clip, count, head_and_tail};
 
 const READERS: [fn(&Log<'_>) -> Vec<Finding>; 9] = [
@@ -30,21 +29,6 @@ const READERS: [fn(&Log<'_>) -> Vec<Finding>; 9] = [
 
 /// A failure is shown with at least this much of its message, or not at all.
 const LEAST_MESSAGE_BYTES: usize = 240;
-/// How far a failure's report may reach, which keeps the time linear.
-const MAX_SECTION_LINES: usize = 400;
-
-struct Finding {
-    test: Option<String>,
-    message: String,
-    /// `file:line`.
-    place: Option<String>,
-}
-
-struct Log<'a> {
-    lines: Vec<&'a str>,
-    /// Where the project lay, with a closing slash.
-    root: String,
-}
 
 /// At most `limit` bytes about `output`. `root` is where the project lay when it ran.
 pub fn condense(output: &str, root: &str, limit: usize) -> String {
@@ -104,50 +88,6 @@ fn render(failure: &Finding, tests: &[String], message_bytes: usize) -> String {
     };
     let place = failure.place.as_ref().map(|place| format!(" at {}", clip(place, 160))).unwrap_or_default();
     format!("{subject}{place}: {}\n", clip(&failure.message.replace('\n', "\n  "), message_bytes))
-}
-
-impl<'a> Log<'a> {
-    /// Each line that `start` makes something of, with the lines up to the next such one or to one that `ends`.
-    fn sections<T>(
-        &self,
-        start: impl Fn(&'a str) -> Option<T>,
-        ends: impl Fn(&str) -> bool,
-    ) -> Vec<(usize, T, &[&'a str])> {
-        let section = |(at, line): (usize, &&'a str)| {
-            let heading = start(line)?;
-            let length = self.lines[at + 1..]
-                .iter()
-                .take(MAX_SECTION_LINES)
-                .take_while(|line| !ends(line) && start(line).is_none())
-                .count();
-            Some((at, heading, &self.lines[at + 1..at + 1 + length]))
-        };
-        self.lines.iter().enumerate().filter_map(section).collect()
-    }
-
-    /// The `file:line` that a line names, if that is the project's own code.
-    fn own_place(&self, line: &str) -> Option<String> {
-        const FOREIGN: [&str; 6] = ["node_modules/", "site-packages/", ".venv/", "vendor/", "target/", "library/"];
-        static PLACE: LazyLock<Regex> = LazyLock::new(|| pattern(r#"([^\s("'`:]+\.[A-Za-z]\w*)(?::|", line )(\d+)"#));
-        let line = line.replace(&format!("file://{}", self.root), "").replace(&self.root, "");
-        let found = PLACE.captures(&line)?;
-        let path = found[1].trim_start_matches("./");
-        let is_foreign = path.starts_with(['/', '<'])
-            || path.starts_with("..")
-            || FOREIGN.iter().any(|folder| path.starts_with(folder) || path.contains(&format!("/{folder}")));
-        (!is_foreign).then(|| format!("{path}:{}", &found[2]))
-    }
-}
-
-fn pattern(source: &str) -> Regex {
-    Regex::new(source).expect("a valid regex")
-}
-
-/// The lines that say something, less the indentation that they share.
-fn join<'a>(lines: impl IntoIterator<Item = &'a str>) -> String {
-    let lines: Vec<_> = lines.into_iter().map(str::trim_end).filter(|line| !line.is_empty()).collect();
-    let margin = lines.iter().map(|line| line.len() - line.trim_start_matches([' ', '\t']).len()).min().unwrap_or(0);
-    lines.iter().map(|line| &line[margin..]).collect::<Vec<_>>().join("\n")
 }
 
 #[cfg(test)]

@@ -1,6 +1,6 @@
 //! pytest's reports, and the plain tracebacks of unittest and of scripts.
 
-use super::{Finding, Log, join};
+use super::log::{Finding, Log, join};
 
 pub fn pytest(log: &Log<'_>) -> Vec<Finding> {
     let heading = |line| {

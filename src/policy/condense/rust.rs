@@ -1,6 +1,6 @@
 //! rustc's errors, and the panics of `cargo test`.
 
-use super::{Finding, Log, join};
+use super::log::{Finding, Log, join};
 
 pub fn rustc(log: &Log<'_>) -> Vec<Finding> {
     let errors =

@@ -1,6 +1,6 @@
 //! Quoting for `cmd.exe /v:off /s /c`, and then for the C runtime of the program that it starts.
 
-use super::template::{ONLY_PLAIN, Writer, is_plain};
+use super::writer::{ONLY_PLAIN, Writer, is_plain};
 
 #[derive(Default)]
 pub struct Cmd {

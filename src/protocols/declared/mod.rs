@@ -6,6 +6,7 @@ mod lines;
 mod posix;
 mod powershell;
 mod template;
+mod writer;
 
 use fancy_regex::Regex;
 use serde::{Deserialize, Serialize};

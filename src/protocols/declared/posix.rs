@@ -1,6 +1,6 @@
 //! Quoting for `sh`.
 
-use super::template::{ONLY_PLAIN, Writer, is_plain};
+use super::writer::{ONLY_PLAIN, Writer, is_plain};
 
 #[derive(Default)]
 pub struct Posix {

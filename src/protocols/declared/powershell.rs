@@ -1,6 +1,6 @@
 //! Quoting for PowerShell, which also takes typographic quotes for quotes.
 
-use super::template::{ONLY_PLAIN, Writer, is_plain};
+use super::writer::{ONLY_PLAIN, Writer, is_plain};
 
 const SINGLE: &str = "'‘’‚‛";
 const DOUBLE: &str = "\"“”„";

@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use super::cmd::Cmd;
 use super::posix::Posix;
 use super::powershell::PowerShell;
+use super::writer::Writer;
 
 /// windows-llm-bridge refuses these, and its templates may lean on that by passing a value to a second interpreter.
 const NEVER_IN_A_SCRIPT: &str = ";&|<>$`";
@@ -38,26 +39,6 @@ pub struct Refusal {
     pub name: String,
     pub why: String,
 }
-
-/// Follows an interpreter's quoting through the author's text.
-pub(super) trait Writer {
-    fn text(&mut self, text: &str);
-    /// `next` is the author's text after it, up to the next placeholder.
-    fn value(&mut self, value: &str, next: &str) -> Result<(), String>;
-    fn literal(&mut self, value: &str, next: &str) -> Result<(), String> {
-        self.value(value, next)
-    }
-    fn written(&self) -> &str;
-    fn finish(self: Box<Self>) -> String;
-}
-
-/// It means the same anywhere, to any interpreter.
-pub(super) fn is_plain(value: &str) -> bool {
-    !value.is_empty() && value.chars().all(|c| c.is_ascii_alphanumeric() || "_-./".contains(c))
-}
-
-pub(super) const ONLY_PLAIN: &str =
-    "stands where nothing can be quoted, so it may hold only letters, digits and `_-./`";
 
 impl Template {
     pub fn parse(mut rest: &str) -> Result<Self, String> {

@@ -2,7 +2,7 @@
 
 use std::io::Read;
 
-use super::{MAX_PATCH_BYTES, Reader};
+use super::reader::{MAX_PATCH_BYTES, Reader};
 use crate::model::{Code, Failure, Result};
 
 const DIGITS: &[u8; 85] = b"0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz!#$%&()*+-;<=>?@^_`{|}~";

@@ -6,7 +6,9 @@
 //! ```
 //! A hunk's counts are believed only if it ends where they say, since models can't count.
 
-use super::{BinaryChange, FileDiff, Hunk, HunkLine, Operation, Reader, Relation, Role, envelope, is_fence};
+use super::binary::BinaryChange;
+use super::reader::{Reader, is_fence};
+use super::{FileDiff, Hunk, HunkLine, Operation, Relation, Role, directive};
 use crate::model::{Failure, Result};
 use crate::protocols::text;
 
@@ -33,7 +35,7 @@ pub fn parse(reader: &mut Reader<'_>) -> Result<Vec<Operation>> {
         in_prose |= is_fence(line) || line == "-- " || line.starts_with("From ");
         let between_files =
             line.trim().is_empty() || ["diff ", "Index: ", "index ", "===="].iter().any(|sign| line.starts_with(sign));
-        if !(between_files || in_prose) || line.starts_with("@@") || envelope::starts_at(line) {
+        if !(between_files || in_prose) || line.starts_with("@@") || directive::starts_at(line) {
             return Err(stray_line(reader));
         }
         reader.at += 1;

@@ -9,7 +9,7 @@ use axum::routing::{get, post};
 use axum::{Json, Router};
 use serde_json::json;
 
-use super::{Reply, Shared};
+use super::extract::{Reply, Shared};
 use crate::model::{Code, Failure, Result, Work};
 use crate::server::daemon::Service;
 use crate::server::views;

@@ -12,7 +12,7 @@ use futures_util::{StreamExt, TryStreamExt, stream};
 use serde::Deserialize;
 use serde_json::json;
 
-use super::{Body, Query, Reply, Shared, text_of};
+use super::extract::{Body, Query, Reply, Shared, text_of};
 use crate::model::{Code, EventKind, Failure, Result};
 use crate::orchestrator::Cleanup;
 use crate::server::daemon::Service;

@@ -4,7 +4,7 @@ use axum::extract::State;
 use axum::http::header;
 use axum::response::IntoResponse;
 
-use super::Shared;
+use super::extract::Shared;
 use crate::model::Result;
 
 pub async fn render(State(service): Shared) -> Result<impl IntoResponse> {

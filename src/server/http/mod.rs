@@ -2,33 +2,27 @@
 
 mod anser;
 mod api;
+mod extract;
 mod metrics;
 mod page;
 mod tools;
 
 use std::sync::Arc;
 
-use axum::body::Bytes;
-use axum::extract::rejection::BytesRejection;
-use axum::extract::{DefaultBodyLimit, FromRequest, FromRequestParts, Request, State};
-use axum::http::request::Parts;
-use axum::http::{HeaderMap, StatusCode, header};
+use axum::extract::{DefaultBodyLimit, Request, State};
+use axum::http::{StatusCode, header};
 use axum::middleware::{Next, from_fn_with_state};
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use axum::{Json, Router};
-use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
+pub use self::extract::MAX_BODY_BYTES;
+
+use self::extract::{Shared, text_of};
 use super::daemon::Service;
 use super::mcp;
-use crate::model::{Code, Failure, OrFail, Result, digest_of};
-
-/// Room for the largest plan, as JSON.
-pub const MAX_BODY_BYTES: usize = 20 << 20;
-
-type Shared = State<Arc<Service>>;
-type Reply = Result<Json<Value>>;
+use crate::model::{Code, Failure, digest_of};
 
 pub fn router(service: Arc<Service>) -> Router {
     let guarded = Router::new()
@@ -83,10 +77,6 @@ async fn require_token(State(service): Shared, request: Request, next: Next) -> 
     next.run(request).await
 }
 
-fn text_of(headers: &HeaderMap, name: impl header::AsHeaderName) -> Option<&str> {
-    headers.get(name)?.to_str().ok()
-}
-
 impl IntoResponse for Failure {
     fn into_response(self) -> Response {
         let status = match self.code {
@@ -100,37 +90,5 @@ impl IntoResponse for Failure {
             _ => StatusCode::CONFLICT,
         };
         (status, Json(json!({"error": self}))).into_response()
-    }
-}
-
-/// A JSON body whose faults are reported like any other. An empty one counts as `{}`.
-struct Body<T>(T);
-
-impl<T: DeserializeOwned, S: Send + Sync> FromRequest<S> for Body<T> {
-    type Rejection = Failure;
-
-    async fn from_request(request: Request, state: &S) -> Result<Self> {
-        let unread = |error: BytesRejection| match error.status() {
-            StatusCode::PAYLOAD_TOO_LARGE => Failure::new(Code::TooLarge, "the body is over the limit of 20 MiB"),
-            _ => Failure::new(Code::InvalidInput, error.body_text()),
-        };
-        let bytes = Bytes::from_request(request, state).await.map_err(unread)?;
-        let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes);
-        serde_json::from_slice(if bytes.is_empty() { b"{}" } else { bytes })
-            .map(Self)
-            .or_fail(Code::InvalidInput, "the body")
-    }
-}
-
-/// Likewise for a query string.
-struct Query<T>(T);
-
-impl<T: DeserializeOwned, S: Send + Sync> FromRequestParts<S> for Query<T> {
-    type Rejection = Failure;
-
-    async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self> {
-        axum::extract::Query::try_from_uri(&parts.uri)
-            .map(|query| Self(query.0))
-            .or_fail(Code::InvalidInput, "the query")
     }
 }

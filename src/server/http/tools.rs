@@ -13,7 +13,7 @@ use serde::Deserialize;
 use serde_json::{Map, Value, json};
 use tokio_util::task::AbortOnDropHandle;
 
-use super::{Body, Shared, text_of};
+use super::extract::{Body, Shared, text_of};
 use crate::bridge::{DeclaredTools, ToolCode, ToolEnvelope};
 use crate::model::Result;
 use crate::server::daemon::Service;

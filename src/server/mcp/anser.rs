@@ -9,8 +9,9 @@ use serde_json::{Value, json};
 
 use super::call::Call;
 use super::parameters::{Cwd, Effort, SessionId};
+use super::reply::Reply;
 use super::schemas::*;
-use super::tool::{Hints, Reply, Tool};
+use super::tool::{Hints, Tool};
 use crate::model::{Budget, Code, Evolve, Failure, Result, Status, Task, Work};
 use crate::protocols::text::{decode_document, headline, shell_quote};
 use crate::server::{Submission, views};

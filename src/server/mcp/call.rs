@@ -1,6 +1,5 @@
 //! One call of a tool: its arguments, its caller, and the waiting that several tools share.
 
-use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
@@ -12,14 +11,14 @@ use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 use tokio::time::Instant;
 
-use super::Server;
 use super::parameters::Cwd;
-use super::tool::Reply;
+use super::reply::Reply;
+use super::server::Server;
 use crate::config::Config;
-use crate::model::{Code, Failure, Id, OrFail, Result, Status, Work};
+use crate::model::{Code, Failure, Id, OrFail, Result, Work};
 use crate::orchestrator::Orchestrator;
 use crate::protocols::windows_path::is_windows_path;
-use crate::server::{Daemon, Submission, caller, views};
+use crate::server::{Daemon, Submission, caller};
 
 pub struct Call {
     pub(super) server: Server,
@@ -130,35 +129,5 @@ impl Call {
         let work = self.wait(&self.submit(submission).await?, self.sync_window()).await?;
         let unfinished = Some(work.id().clone()).filter(|_| !work.status().is_finished());
         Ok(Reply { unfinished, ..self.server.verdict(&work).await? })
-    }
-}
-
-impl Server {
-    /// The outcome, with a way to wait while it is unfinished.
-    pub(super) async fn outcome(&self, work: &Work, tasks: Range<usize>) -> Result<Value> {
-        let mut value = views::outcome(work, tasks);
-        if !work.status().is_finished() {
-            value["wait_command"] = self.wait_command(work.id()).await?.into();
-        }
-        Ok(value)
-    }
-
-    /// The outcome, as an error if the work has ended without success.
-    pub(super) async fn verdict(&self, work: &Work) -> Result<Reply> {
-        let is_error = work.status().is_finished() && work.status() != Status::Completed;
-        Ok(Reply { is_error, ..Reply::of(self.outcome(work, views::FIRST_PAGE).await?) })
-    }
-
-    pub(super) async fn wait_command(&self, id: &Id) -> Result<String> {
-        let port = match &self.service {
-            Some(service) => Some(service.port),
-            None => Daemon::ensure(&self.orchestrator).await.ok().map(|daemon| daemon.port()),
-        };
-        Ok(caller::wait_command(id, port, self.is_windows.load(Relaxed), self.orchestrator.config()))
-    }
-
-    /// Returns whether the work's daemon had died, and another was started.
-    pub(super) async fn revive(&self, id: &str) -> Result<bool> {
-        Ok(self.service.is_none() && Daemon::revive(&self.orchestrator, id).await?)
     }
 }

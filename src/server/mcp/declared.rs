@@ -4,10 +4,11 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
-use super::Server;
 use super::call::Call;
+use super::reply::Reply;
 use super::schemas::*;
-use super::tool::{Hints, Reply, Tool};
+use super::server::Server;
+use super::tool::{Hints, Tool};
 use crate::bridge::{DeclaredTools, ToolCode, ToolEnvelope, ToolError, ToolProgress};
 use crate::model::{Failure, Result};
 use crate::server::declared::current_tools;

@@ -9,8 +9,9 @@ use serde_json::{Value, json};
 
 use super::call::Call;
 use super::parameters::{Cwd, Effort, Page, SessionId, WORK_ID};
+use super::reply::Reply;
 use super::schemas::*;
-use super::tool::{Hints, Reply, Tool};
+use super::tool::{Hints, Tool};
 use crate::model::{Budget, Code, Failure, OrFail, Result, Status, Task, Work};
 use crate::protocols::text::{decode_document, printable};
 use crate::server::{Submission, views};

@@ -8,8 +8,9 @@ use serde_json::{Value, json};
 
 use super::call::Call;
 use super::parameters::{Cwd, Page};
+use super::reply::Reply;
 use super::schemas::*;
-use super::tool::{Hints, Reply, Tool};
+use super::tool::{Hints, Tool};
 use crate::ast::Query;
 use crate::files::{EditOptions, EditReport, Files};
 use crate::model::{Code, Failure, OrFail, Result, Rewrite};

@@ -6,8 +6,9 @@ use serde_json::json;
 
 use super::call::Call;
 use super::parameters::Cwd;
+use super::reply::Reply;
 use super::schemas::outcome;
-use super::tool::{Hints, Reply, Tool};
+use super::tool::{Hints, Tool};
 use crate::model::{Evolve, Result};
 use crate::server::Submission;
 

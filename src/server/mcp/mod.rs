@@ -7,15 +7,17 @@ mod delegate;
 mod edit;
 mod evolve;
 mod parameters;
+mod reply;
 mod schemas;
+mod server;
 mod stdio;
 mod tasks;
 mod tool;
+mod toolset;
 
 use std::collections::HashSet;
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
 
 use rmcp::model::{
     CallToolRequestParams, CallToolResponse, CancelTaskParams, CompleteRequestParams, CompleteResult, GetTaskParams,
@@ -28,65 +30,19 @@ use rmcp::transport::{StreamableHttpServerConfig, StreamableHttpService};
 use rmcp::{ErrorData, ServerHandler};
 
 pub use self::stdio::serve_stdio;
+pub use self::toolset::Toolset;
 
 use self::call::Call;
-use self::tool::{Reply, Tool};
+use self::reply::Reply;
+use self::server::Server;
+use self::tool::Tool;
+use self::toolset::TOOLSETS;
 use super::Role;
 use super::daemon::Service;
 use crate::model::{Failure, Result};
-use crate::orchestrator::Orchestrator;
 use crate::protocols::schema::enforce;
 
 const INSTRUCTIONS: &str = include_str!("../../../config/prompts/lead.md");
-
-/// A group of tools that a client is offered.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Toolset {
-    /// Hands off tasks and plans, and follows them.
-    Core,
-    /// Patches and structural rewrites.
-    Edit,
-    /// Optimises a metric.
-    Evolve,
-    /// Anser's tools.
-    Anser,
-    /// windows-llm-bridge's tools.
-    Wlb,
-    /// One tool for each declared tool.
-    Tools,
-}
-
-const TOOLSETS: &[(&str, Toolset)] = &[
-    ("core", Toolset::Core),
-    ("edit", Toolset::Edit),
-    ("evolve", Toolset::Evolve),
-    ("anser", Toolset::Anser),
-    ("wlb", Toolset::Wlb),
-    ("tools", Toolset::Tools),
-];
-
-impl std::str::FromStr for Toolset {
-    type Err = String;
-
-    fn from_str(given: &str) -> Result<Self, String> {
-        let unknown =
-            || format!("the toolsets are {}", TOOLSETS.iter().map(|(name, _)| *name).collect::<Vec<_>>().join(", "));
-        TOOLSETS.iter().find(|(name, _)| *name == given).map(|(_, toolset)| *toolset).ok_or_else(unknown)
-    }
-}
-
-/// One client's server.
-#[derive(Clone)]
-struct Server {
-    orchestrator: Arc<Orchestrator>,
-    /// The daemon that this runs in. Without one, work is handed to a daemon outside.
-    service: Option<Arc<Service>>,
-    /// The folder that it was started in.
-    dir: Option<PathBuf>,
-    toolsets: Vec<Toolset>,
-    /// The client has named a folder in Windows's way, so its shell is on that side of WSL.
-    is_windows: Arc<AtomicBool>,
-}
 
 pub fn http_service(service: Arc<Service>) -> StreamableHttpService<impl ServerHandler, LocalSessionManager> {
     let new = move || {

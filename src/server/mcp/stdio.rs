@@ -10,7 +10,8 @@ use rmcp::ServiceExt;
 use tokio::io::{AsyncRead, ReadBuf};
 use tokio_util::sync::CancellationToken;
 
-use super::{Server, Toolset};
+use super::Toolset;
+use super::server::Server;
 use crate::model::{Code, OrFail, Result};
 use crate::orchestrator::Orchestrator;
 

@@ -4,7 +4,7 @@ use std::time::{Duration, UNIX_EPOCH};
 
 use rmcp::model::{CallToolResponse, CreateTaskResult, DetailedTask, Task, TaskPayload, TaskStatus};
 
-use super::Server;
+use super::server::Server;
 use crate::model::{Id, Result, Status};
 
 const POLL_MS: u64 = 5000;
