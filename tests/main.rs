@@ -14,6 +14,7 @@ mod evolve;
 mod extensions;
 #[cfg(feature = "nats")]
 mod fleet;
+mod imports;
 mod landing;
 mod layers;
 mod library;
