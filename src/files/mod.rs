@@ -2,6 +2,7 @@
 
 mod edit;
 mod entry;
+mod ignores;
 mod install;
 mod lineage;
 mod patch;
@@ -17,7 +18,7 @@ use std::path::{Path, PathBuf};
 use cap_std::fs::Dir;
 use serde::{Deserialize, Serialize};
 
-use entry::Entry;
+pub(crate) use entry::Entry;
 pub(crate) use install::{Installation, saved_meanwhile};
 pub(crate) use paths::os_path;
 pub(crate) use read::Page;
@@ -47,7 +48,7 @@ impl Files {
         let dir = dir.as_ref();
         let root = dir.canonicalize().or_fail(Code::NotFound, dir.display())?;
         let dir = Dir::open_ambient_dir(&root, cap_std::ambient_authority()).or_fail(Code::NotFound, dir.display())?;
-        Ok(Self { dir, outer_ignores: walk::outer_ignores(&root), root, scope: Scope::default() })
+        Ok(Self { dir, outer_ignores: ignores::outer_ignores(&root), root, scope: Scope::default() })
     }
 
     /// A directory that is open already, and that callers know as `root`.
