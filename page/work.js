@@ -111,7 +111,7 @@ function drawFacts(work) {
       "p",
       {},
       work.branch && `The work is on ${work.branch}. `,
-      work.applied && "It is in your files, uncommitted. ",
+      work.applied && "It is in your files. ",
       work.check && `The check \`${work.check.command}\` ${work.check.passed ? "passed" : "failed"}. `,
       work.branch && !work.check && "No check was given, so nothing has tested it. ",
       sum("turns") > 0 && cost,

@@ -41,13 +41,19 @@
 compile_error!("brant confines commands with Linux's kernel. On Windows, build it under WSL2.");
 
 mod actors;
+mod agent;
 mod ast;
 mod bridge;
 mod config;
 mod engine;
+mod evolve;
 mod extensions;
 mod files;
+#[cfg_attr(not(feature = "nats"), path = "fleet/absent.rs")]
+mod fleet;
 mod git;
+mod job;
+mod landing;
 mod model;
 mod orchestrator;
 mod policy;
@@ -61,7 +67,7 @@ mod store;
 mod telemetry;
 mod worktree;
 
-pub use actors::{CustomTool, Proposal, RunnerStatus};
+pub use agent::tools::{CustomTool, Proposal};
 pub use ast::{AstMatch, Query};
 pub use bridge::{DeclaredTools, ToolCode, ToolEnvelope, ToolError, ToolProgress};
 pub use config::{
@@ -69,12 +75,12 @@ pub use config::{
     ProjectConfig, Replica, RetentionConfig, SandboxConfig, SandboxMode, Secret, ServerConfig, SessionConfig, ToolHost,
     ToolsConfig, Transport,
 };
-pub use engine::{EngineState, EngineStatus};
+pub use engine::{EngineState, EngineStatus, RunnerStatus};
 pub use files::{Change, EditOptions, EditReport, FileChange, Files};
 pub use model::{
-    Action, Budget, Candidate, CheckResult, Code, Event, EventKind, Evolution, Evolve, Failure, Id, Listing, Live, Oid,
-    Origin, Outcome, Phase, PhaseKind, Plan, PlanOutcome, Result, Rewrite, SandboxLevel, Stats, Status, Stop, Task,
-    Timeline, Timing, ToolCall, Usage, Verdict, Work,
+    Action, Budget, Candidate, CheckResult, Code, Event, EventKind, Evolution, Evolve, Failure, Id, Listing, Live,
+    Notice, NoticeCode, Oid, Origin, Outcome, Phase, PhaseKind, Plan, PlanOutcome, Result, Rewrite, SandboxLevel,
+    Stats, Status, Stop, Task, Timeline, Timing, ToolCall, Usage, Verdict, Work,
 };
 pub use orchestrator::{Builder, Cleanup, Cleared, Finding, Health, Options, Orchestrator, PlannedTask, Preview};
 pub use protocols::text::{decode_document, printable};

@@ -40,7 +40,7 @@ fn a_save_made_meanwhile_is_merged_too() {
 #[test]
 fn the_checkout_is_whole_after_a_signal_and_one_command_after_a_kill() {
     for signal in [Signal::INT, Signal::TERM, Signal::KILL] {
-        let project = Project::new(&[]);
+        let mut project = Project::new(&[]);
         (1000..1600).for_each(|name| project.write(name.to_string(), "old\n"));
         project.commit();
         let outcome = plan(&project, "sed -i s/old/new/ 1*");
@@ -49,9 +49,25 @@ fn the_checkout_is_whole_after_a_signal_and_one_command_after_a_kill() {
         send_signal(&landing, signal);
         Ran::of(landing);
         if signal == Signal::KILL {
+            let old = std::mem::replace(&mut project.repo, project.top.join("moved"));
+            std::fs::rename(old, &project.repo).unwrap();
             project.brant(&["list"]);
         }
         let files = snapshot(&project.repo);
         assert!(files.len() == 600 && files.values().all(|file| *file == files["1000"]), "{signal:?}");
     }
+}
+
+#[test]
+fn a_private_file_stays_private_when_it_is_renamed_and_an_ignored_one_in_the_way_is_named() {
+    let project = Project::new(&[("conf", LINES), ("d/f", ""), (".gitignore", "*.env\n")]);
+    let outcome = plan(&project, "mv conf renamed; rm -r d; echo f > d");
+    std::fs::set_permissions(project.repo.join("conf"), std::os::unix::fs::PermissionsExt::from_mode(0o600)).unwrap();
+    project.write("d/x.env", "secret");
+    let before = snapshot(&project.repo);
+    let land = || project.brant(&["land", text(&outcome["id"]), "--json"]);
+    assert_eq!((&land().json(1)["error"]["code"], snapshot(&project.repo)), (&"file_exists".into(), before));
+    std::fs::remove_file(project.repo.join("d/x.env")).unwrap();
+    land().json(0);
+    assert_eq!(snapshot(&project.repo)["renamed"].0 & 0o777, 0o600);
 }

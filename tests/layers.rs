@@ -1,8 +1,9 @@
 //! The code keeps to the map in ARCHITECTURE.md, and the docs to the code.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 
-/// A module may use only those in rows above its own.
+/// A module may use only those in rows above its own. Those in the actors' row call each other too.
 const ROWS: &[&[&str]] = &[
     &["model"],
     &["protocols"],
@@ -12,7 +13,7 @@ const ROWS: &[&[&str]] = &[
     &["files"],
     &["git", "extensions"],
     &["worktree", "bridge"],
-    &["actors"],
+    &["actors", "agent", "evolve", "fleet", "job", "landing"],
     &["orchestrator"],
     &["server"],
 ];
@@ -20,7 +21,7 @@ const ROWS: &[&[&str]] = &[
 /// Crates that only some modules may know.
 const CONFINED: &[(&str, &[&str])] = &[
     ("ractor", &["actors"]),
-    ("async_nats", &["actors"]),
+    ("async_nats", &["fleet"]),
     ("rusqlite", &["store"]),
     ("clap", &["cli"]),
     ("axum", &["server", "cli"]),
@@ -49,9 +50,26 @@ fn modules_use_only_the_layers_above_them() {
         }
         for used in code.split("crate::").skip(1).map(|rest| rest.split(|c: char| !c.is_alphanumeric()).next().unwrap())
         {
-            assert!(used == module || row(used) < row(module), "{path:?} uses {used}");
+            assert!(
+                used == module || row(used) < row(module) || (row(used), row(module)) == (row("actors"), row("actors")),
+                "{path:?} uses {used}"
+            );
         }
     }
+}
+
+#[test]
+fn each_kind_of_write_has_one_place() {
+    let source = Path::new(env!("CARGO_MANIFEST_DIR")).join("src");
+    let files: Vec<_> =
+        ignore::Walk::new(&source).map(|entry| entry.unwrap().into_path()).filter(|path| path.is_file()).collect();
+    let holding = |words: &str| {
+        let found = files.iter().filter(|path| std::fs::read_to_string(path).unwrap().contains(words));
+        found.map(|path| path.strip_prefix(&source).unwrap().to_str().unwrap()).collect::<BTreeSet<_>>()
+    };
+    assert_eq!(holding("\"update-ref\""), ["git/refs.rs"].into());
+    assert_eq!(holding("RefWriter("), ["actors/git.rs", "git/refs.rs"].into());
+    assert_eq!(holding("UPDATE work"), ["store/schema.rs", "store/states.rs"].into());
 }
 
 #[test]

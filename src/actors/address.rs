@@ -3,11 +3,17 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
-use ractor::{Actor, ActorCell, ActorRef, Message};
+use ractor::{Actor, ActorCell, ActorRef, Message, MessagingErr};
 use tokio::sync::{oneshot, watch};
 use tokio::time::Instant;
 
+use futures_util::FutureExt;
+use tokio_util::task::AbortOnDropHandle;
+use tracing::Instrument;
+
 use crate::model::{Code, Failure, OrFail, Result};
+
+const RESTART_PATIENCE: Duration = Duration::from_secs(5);
 
 /// Where an actor's answer goes.
 pub type Answer<T> = oneshot::Sender<T>;
@@ -23,6 +29,22 @@ pub async fn ask<M: Message, T>(actor: &ActorRef<M>, message: impl FnOnce(Answer
 /// Sends a message that means nothing once the actor is gone.
 pub fn tell<M: Message>(actor: &ActorRef<M>, message: M) {
     let _ = actor.send_message(message);
+}
+
+/// Runs `activity` beside the actor, and sends it the result. A panic is a result too, or the actor would wait for ever.
+pub fn run_beside<M: Message, T>(
+    actor: &ActorRef<M>,
+    activity: impl Future<Output = Result<T>> + Send + 'static,
+    message: impl FnOnce(Result<T>) -> M + Send + 'static,
+) -> AbortOnDropHandle<()> {
+    let actor = actor.clone();
+    let crashed = |panic: Box<dyn std::any::Any + Send>| {
+        let text = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
+        Err(Failure::new(Code::Crashed, format!("a part of brant crashed: {}", text.unwrap_or("it panicked"))))
+    };
+    let activity = std::panic::AssertUnwindSafe(Box::pin(activity)).catch_unwind();
+    let run = async move { tell(&actor, message(activity.await.unwrap_or_else(crashed))) };
+    AbortOnDropHandle::new(tokio::spawn(run.boxed().in_current_span()))
 }
 
 pub async fn spawn<A: Actor>(actor: A, arguments: A::Arguments, supervisor: ActorCell) -> Result<ActorRef<A::Msg>> {
@@ -53,9 +75,21 @@ impl<M: Message> Address<M> {
         self.0.send_replace(actor);
     }
 
+    /// Sends a message that can't be sent twice. If the actor is between two incarnations, it waits for the next.
+    pub async fn send(&self, mut message: M) {
+        let mut incarnations = self.0.subscribe();
+        loop {
+            let sent = incarnations.borrow_and_update().send_message(message);
+            let Err(MessagingErr::SendErr(unsent)) = sent else { return };
+            if tokio::time::timeout(RESTART_PATIENCE, incarnations.changed()).await.is_err() {
+                return;
+            }
+            message = unsent;
+        }
+    }
+
     /// Like [`ask`], and asks the next incarnation if this one dies first.
     pub async fn ask<T>(&self, message: impl Fn(Answer<T>) -> M) -> Result<T> {
-        const RESTART_PATIENCE: Duration = Duration::from_secs(5);
         let mut incarnations = self.0.subscribe();
         loop {
             let actor = incarnations.borrow_and_update().clone();

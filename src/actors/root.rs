@@ -4,169 +4,171 @@
 use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Duration;
 
 use ractor::{Actor, ActorProcessingErr, ActorRef, SupervisionEvent};
-use tokio::sync::{oneshot, watch};
-use tokio_util::sync::CancellationToken;
-use tracing::Span;
+use tokio::sync::oneshot;
 
 use super::address::{Answer, RestartBudget, ask, spawn, tell};
 use super::engine::{Engine, Setup};
-use super::git::{Git, GitActorAddress};
-use super::session::{Assign, SessionActor};
-use super::worker::{self, Assignment};
-use super::{JobContext, Services, evolve, plan};
+use super::git::{Git, GitAddress};
+use super::session::{self, SessionActor};
+use super::worker::Order;
+use crate::agent::Assignment;
+use crate::agent::tools::Toolbox;
 use crate::engine::{Client, Model, model_of};
 use crate::git::Repo;
-use crate::model::{Code, Evolve, Failure, OrFail, Result};
-use crate::telemetry::spans;
+use crate::job::{Services, abandon_task};
+use crate::model::{Code, Failure, Id, OrFail, Result};
+use crate::store::Store;
+
+/// A job that has just ended holds its engine for a moment longer.
+const RETURN_PATIENCE: Duration = Duration::from_millis(600);
 
 #[derive(Clone)]
-pub struct Root(ActorRef<Message>);
+pub struct Root {
+    actor: ActorRef<Message>,
+    pub tools: Arc<Toolbox>,
+}
 
-/// A repository and a session in it.
-type SessionKey = (PathBuf, String);
+/// A checkout and a session in it. A task that has no session stands for one.
+type SessionKey = (String, String);
 
 impl Root {
-    pub async fn start() -> Result<Self> {
-        let started = Actor::spawn(None, RootActor, ()).await;
-        started.map(|(actor, _)| Self(actor)).or_fail(Code::Crashed, "the root actor did not start")
+    pub async fn start(store: Store, tools: Toolbox) -> Result<Self> {
+        let tools = Arc::new(tools);
+        let started = Actor::spawn(None, RootActor { store, tools: tools.clone() }, ()).await;
+        started.map(|(actor, _)| Self { actor, tools }).or_fail(Code::Crashed, "the root actor did not start")
     }
 
     /// The one actor in front of the configured engine, with the model that it serves.
     pub async fn engine(&self, services: &Services) -> Result<(Engine, Model)> {
-        /// A job that has just ended holds its engine for a moment longer.
-        const PAUSES: [u64; 3] = [10, 100, 500];
         let clients = Client::all(&services.config)?;
-        let (model, mut pauses) = (model_of(&clients).await?, PAUSES.into_iter());
+        let model = model_of(&clients).await?;
         loop {
             let setup = Setup {
                 config: services.config.engine.clone(),
                 clients: clients.clone(),
                 store: services.store.clone(),
             };
-            match (ask(&self.0, |answer| Message::Engine(Box::new(setup), answer)).await?, pauses.next()) {
-                (Err(_), Some(pause)) => tokio::time::sleep(std::time::Duration::from_millis(pause)).await,
-                (engine, _) => return Ok((engine?, model)),
+            match ask(&self.actor, |answer| Message::Engine(Box::new(setup), answer)).await?? {
+                Offer::Lent(engine) => return Ok((engine, model)),
+                Offer::InOtherUse(engine, failure) => {
+                    tokio::time::timeout(RETURN_PATIENCE, engine.all_returned()).await.map_err(|_| failure)?
+                }
             }
         }
     }
 
-    pub async fn git(&self, repo: Arc<Repo>) -> Result<Git> {
-        let actor = ask(&self.0, |answer| Message::Git(repo.common_dir.clone(), answer)).await??;
-        Ok(Git { repo, actor })
+    pub async fn git(&self, repo: Repo) -> Result<Git> {
+        let actor = ask(&self.actor, |answer| Message::Git(repo.common_dir.clone(), answer)).await??;
+        Ok(Git { repo: Arc::new(repo), actor })
     }
 
-    /// Runs a plan that is in the journal, until the journal holds its result.
-    pub fn run_plan(
-        &self,
-        job: Arc<JobContext>,
-        cancel: CancellationToken,
-        span: Span,
-    ) -> impl Future<Output = Result<()>> + use<> {
-        plan::run(self.clone(), job, cancel, span)
-    }
-
-    /// Like [`Self::run_plan`], for an optimisation.
-    pub fn run_evolution(
-        &self,
-        job: Arc<JobContext>,
-        request: Evolve,
-        cancel: CancellationToken,
-    ) -> impl Future<Output = Result<()>> + use<> {
-        evolve::run(self.clone(), job, request, cancel)
-    }
-
-    /// Like [`Self::run_plan`], for a lone task.
-    pub fn run_task(
-        &self,
-        job: Arc<JobContext>,
-        session: Option<&str>,
-        cancel: CancellationToken,
-        span: Span,
-    ) -> impl Future<Output = Result<()>> + use<> {
-        let (id, start, withdraw) =
-            (job.id.clone(), watch::channel(job.request.base.clone()).1, CancellationToken::new());
-        let worked =
-            self.assign(session, Assignment { job: job.clone(), id, start, cancel, withdraw, span: span.clone() });
-        async move {
-            worked.await?;
-            job.store().task(&job.id).await?.outcome.error.inspect(|failure| spans::record_failure(&span, failure));
-            Ok(())
-        }
-    }
-
-    /// Runs a task in its session. It takes its place in line at once, before the future is polled.
-    pub(super) fn assign(
-        &self,
-        session: Option<&str>,
-        assignment: Assignment,
-    ) -> impl Future<Output = Result<()>> + use<> {
-        let key = (assignment.job.git.repo.root.clone(), worker::family(session.unwrap_or(&assignment.id)).to_owned());
-        let (root, job, id) = (self.0.clone(), assignment.job.clone(), assignment.id.clone());
+    /// Runs a task in its session, until the journal holds its result or has it as handed in.
+    /// It takes its place in line at once, before the future is polled.
+    pub fn assign(&self, assignment: Assignment) -> impl Future<Output = Result<()>> + use<> {
+        let (job, id) = (assignment.job.clone(), assignment.id.clone());
         let (answer, answered) = oneshot::channel();
-        tell(&root, Message::Assign(key.clone(), Box::new(Assign(assignment, answer))));
-        async move {
-            let result = answered.await.or_fail(Code::Crashed, "the task's session stopped");
-            tell(&root, Message::Served(key));
-            match result.flatten() {
-                Ok(()) => Ok(()),
-                Err(failure) => worker::abandon(&job, &id, failure).await,
+        tell(&self.actor, Message::Assign(Box::new(assignment), answer));
+        let served = Served(self.actor.clone(), id.clone());
+        // It goes on without its sender, which may be a plan's actor that crashes.
+        let assigned = job.assignments.clone().spawn(async move {
+            let _served = served;
+            match answered.await.or_fail(Code::Crashed, "the task's session stopped") {
+                Err(failure) if !job.services.dropped.is_cancelled() => abandon_task(&job, &id, failure).await,
+                recorded => recorded.flatten(),
             }
-        }
+        });
+        async { assigned.await.or_fail(Code::Crashed, "the task's session stopped")? }
+    }
+
+    pub fn order(&self, task: &Id, order: Order) {
+        tell(&self.actor, Message::Order(task.clone(), order));
     }
 
     pub(super) fn cell(&self) -> ractor::ActorCell {
-        self.0.get_cell()
+        self.actor.get_cell()
     }
 
     /// Ends every actor at once. Their processes die with them.
     pub fn kill(&self) {
-        self.0.kill();
+        self.actor.kill();
     }
 
     pub async fn stop(&self) {
-        let _ = self.0.stop_and_wait(None, None).await;
+        let _ = self.actor.stop_and_wait(None, None).await;
     }
 }
 
 enum Message {
-    Engine(Box<Setup>, Answer<Result<Engine>>),
-    Git(PathBuf, Answer<Result<GitActorAddress>>),
-    Assign(SessionKey, Box<Assign>),
-    Served(SessionKey),
+    Engine(Box<Setup>, Answer<Result<Offer>>),
+    Git(PathBuf, Answer<Result<GitAddress>>),
+    Assign(Box<Assignment>, Answer<Result<()>>),
+    Order(Id, Order),
+    Served(Id),
 }
 
-struct RootActor;
+enum Offer {
+    Lent(Engine),
+    InOtherUse(Engine, Failure),
+}
+
+/// Reports that an assignment is over.
+struct Served(ActorRef<Message>, Id);
+
+impl Drop for Served {
+    fn drop(&mut self) {
+        tell(&self.0, Message::Served(self.1.clone()));
+    }
+}
+
+struct RootActor {
+    store: Store,
+    tools: Arc<Toolbox>,
+}
 
 #[derive(Default)]
 struct State {
     /// By the address of their main server.
     engines: HashMap<String, Engine>,
-    gits: HashMap<PathBuf, GitActorAddress>,
-    /// Each session that has tasks, and how many.
-    sessions: HashMap<SessionKey, (ActorRef<Assign>, usize)>,
+    gits: HashMap<PathBuf, GitAddress>,
+    /// Each session that has assignments, and how many.
+    sessions: HashMap<SessionKey, (ActorRef<session::Message>, usize)>,
+    /// The session of each of a task's assignments. A plan that restarts makes a second.
+    assigned: HashMap<Id, Vec<SessionKey>>,
     restarts: RestartBudget,
 }
 
 impl State {
-    async fn engine(&mut self, setup: Setup, myself: &ActorRef<Message>) -> Result<Engine> {
+    async fn engine(&mut self, setup: Setup, myself: &ActorRef<Message>) -> Result<Offer> {
         let address = setup.clients.first().map(Client::address).unwrap_or_default();
         if let Some(engine) = self.engines.get(&address) {
             match engine.setup().config.differs_in(&setup.config) {
-                None => return Ok(engine.clone()),
-                Some(key) if engine.is_in_use() => {
+                None => return Ok(Offer::Lent(engine.lend())),
+                Some(key) if engine.is_lent() => {
                     let message = format!(
                         "running work uses {address} with another engine.{key}, which all of an engine's work must share"
                     );
-                    return Err(Failure::new(Code::SettingsDiffer, message));
+                    return Ok(Offer::InOtherUse(engine.clone(), Failure::new(Code::SettingsDiffer, message)));
                 }
                 Some(_) => engine.stop(),
             }
         }
         let engine = Engine::start(setup, myself.get_cell()).await?;
         self.engines.insert(address, engine.clone());
-        Ok(engine)
+        Ok(Offer::Lent(engine.lend()))
+    }
+
+    fn release(&mut self, task: Id) -> Option<()> {
+        let mut keys = self.assigned.remove(&task)?;
+        let key = keys.pop()?;
+        self.assigned.extend((!keys.is_empty()).then_some((task, keys)));
+        match self.sessions.remove(&key)? {
+            (session, 1) => session.stop(None),
+            (session, count) => drop(self.sessions.insert(key, (session, count - 1))),
+        }
+        Some(())
     }
 }
 
@@ -190,25 +192,29 @@ impl Actor for RootActor {
             Message::Git(repository, answer) => {
                 let git = match state.gits.get(&repository) {
                     Some(git) => Ok(git.clone()),
-                    None => GitActorAddress::start(myself.get_cell())
+                    None => GitAddress::start(self.store.clone(), myself.get_cell())
                         .await
                         .inspect(|git| drop(state.gits.insert(repository, git.clone()))),
                 };
                 let _ = answer.send(git);
             }
-            Message::Assign(key, assign) => {
-                let (session, tasks) = match state.sessions.remove(&key) {
+            Message::Assign(assignment, answer) => {
+                let name = assignment.session.clone().unwrap_or_else(|| assignment.id.to_string());
+                let key = (assignment.job.git.repo.key.clone(), name);
+                let (session, count) = match state.sessions.remove(&key) {
                     Some(known) => known,
-                    None => (spawn(SessionActor, (), myself.get_cell()).await?, 0),
+                    None => (spawn(SessionActor(self.tools.clone()), (), myself.get_cell()).await?, 0),
                 };
-                tell(&session, *assign);
-                state.sessions.insert(key, (session, tasks + 1));
+                state.assigned.entry(assignment.id.clone()).or_default().push(key.clone());
+                tell(&session, session::Message::Assign(assignment, answer));
+                state.sessions.insert(key, (session, count + 1));
             }
-            Message::Served(key) => match state.sessions.remove(&key) {
-                Some((session, 1)) => session.stop(None),
-                Some((session, tasks)) => drop(state.sessions.insert(key, (session, tasks - 1))),
-                None => {}
-            },
+            Message::Order(task, order) => {
+                if let Some((session, _)) = state.assigned.get(&task).and_then(|keys| state.sessions.get(&keys[0])) {
+                    tell(session, session::Message::Order(task, order));
+                }
+            }
+            Message::Served(task) => drop(state.release(task)),
         }
         Ok(())
     }

@@ -77,8 +77,10 @@ impl DeclaredTools {
 
     async fn publishable_branch(&self, id: &str) -> Result<(String, PathBuf)> {
         let id = self.store.resolve(id).await?;
-        let (work, repo) =
-            (self.store.work(&id).await?, Repo::open(&self.store.job(&id).await?.repo, &self.config).await?);
+        let (work, repo) = (
+            self.store.work(&id).await?,
+            Repo::open(&self.store.job(&id).await?.repo, &self.config, &self.store).await?,
+        );
         let refused = |why: &str, hint: &str| Err(Failure::new(Code::NotCompleted, format!("{id} {why}")).hint(hint));
         let branch = match &work {
             Work::Task(task) => task.branch.clone(),

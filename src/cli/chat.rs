@@ -2,16 +2,19 @@
 
 use std::io::Write;
 
-use brant::{Code, EventKind, Failure, Id, Options, Orchestrator, Outcome, Result, Status, Task, printable};
+use brant::{
+    Code, EventKind, Failure, Id, Notice, NoticeCode, Options, Orchestrator, Outcome, Result, Status, Task, printable,
+};
 use console::{Term, style};
 use futures_util::{FutureExt, StreamExt};
 use rustyline::DefaultEditor;
 use rustyline::error::ReadlineError;
 
 use super::args::{self, Landing};
+use super::context::{Context, Exit};
 use super::output::{count, first_line};
+use super::report;
 use super::work::{self, Signals};
-use super::{Context, Exit, report};
 
 const HELP: &str = "/diff   what this conversation has changed, and your files don't have yet
 /land   put that into your files; add --force for work that failed its check
@@ -31,9 +34,7 @@ struct Chat {
 pub async fn run(context: &Context, arguments: args::Chat) -> Result<Exit> {
     let orchestrator = context.orchestrator().await?;
     if orchestrator.runners().await?.is_none() {
-        let failures: Option<Vec<_>> =
-            orchestrator.engine_status().await?.into_iter().map(|engine| engine.error).collect();
-        failures.into_iter().flatten().try_for_each(Err)?;
+        brant::server::all_failed(&orchestrator.engine_status().await?).cloned().map_or(Ok(()), Err)?;
     }
     let history = orchestrator.config().home.join("chat-history");
     let mut editor = DefaultEditor::new().map_err(unreadable)?;
@@ -201,10 +202,11 @@ fn ending(task: &Outcome) -> String {
         lines.push(format!("Changed {}. /diff shows it, {next}.", first_line(&task.files_changed.join(", "), 200)));
     }
     // The other warnings are about branches, which a conversation doesn't show.
-    let is_news = |warning: &&String| {
-        !["`brant land`", "this builds on", "this includes"].iter().any(|known| warning.contains(known))
+    let is_news = |notice: &&Notice| {
+        use NoticeCode::*;
+        !matches!(notice.code, SnapshotBase | NoRepository | BuildsOnSession | IncludesUnfinished)
     };
-    lines.extend(task.warnings.iter().filter(is_news).map(|warning| format!("Warning: {warning}.")));
+    lines.extend(task.notices.iter().filter(is_news).map(|notice| format!("Warning: {}.", notice.message)));
     lines.join("\n")
 }
 

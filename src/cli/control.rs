@@ -4,9 +4,10 @@ use brant::server::Daemon;
 use brant::{Cleanup, Result, Status};
 use serde_json::json;
 
+use super::context::{Context, Exit};
 use super::output::{count, indent, say};
+use super::report;
 use super::work::Signals;
-use super::{Context, Exit, report};
 
 pub async fn wait(context: &Context, id: &str) -> Result<Exit> {
     let (mut signals, orchestrator) = (Signals::listen(), context.orchestrator().await?);

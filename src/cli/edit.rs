@@ -6,9 +6,9 @@ use brant::{Code, EditOptions, EditReport, Failure, Files, Query, Result, Rewrit
 use serde_json::json;
 
 use super::args::{AstQuery, Edit};
+use super::context::{Context, Exit};
 use super::output::{self, count};
 use super::work::Signals;
-use super::{Context, Exit};
 
 pub fn patch(context: &Context, file: Option<&Path>, edit: &Edit) -> Result<Exit> {
     let patch = context.read(file.unwrap_or(Path::new("-")))?;

@@ -4,9 +4,9 @@ use brant::{EngineState, EngineStatus, Orchestrator, Result, RunnerStatus};
 use serde_json::json;
 
 use super::args::Engine;
+use super::context::{Context, Exit};
 use super::output::{self, tokens};
 use super::work::{Signals, raise_open_file_limit};
-use super::{Context, Exit};
 
 pub async fn run(context: &Context, action: Engine) -> Result<Exit> {
     let orchestrator = context.orchestrator().await?;

@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 use brant::{Code, Config, EngineStatus, Failure, Orchestrator, Result};
 use serde::Serialize;
 
+use super::context::{Context, Exit};
 use super::output::indent;
-use super::{Context, Exit};
 
 const USER_FILE: &str = include_str!("../../config/init/user.toml");
 const REPOSITORY_FILE: &str = include_str!("../../config/init/repository.toml");

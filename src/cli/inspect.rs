@@ -6,8 +6,9 @@ use brant::Result;
 use futures_util::{StreamExt, TryStreamExt};
 use serde_json::json;
 
+use super::context::{Context, Exit};
 use super::output::{self, indent};
-use super::{Context, Exit, report};
+use super::report;
 
 pub async fn list(context: &Context, all: bool) -> Result<Exit> {
     let listing = context.orchestrator().await?.list((!all).then_some(&context.dir)).await?;

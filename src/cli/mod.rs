@@ -2,13 +2,14 @@
 
 mod args;
 mod chat;
+mod context;
 mod control;
 mod demo;
 mod edit;
 mod engine;
-mod evolve;
 mod init;
 mod inspect;
+mod lineage;
 mod output;
 mod progress;
 mod report;
@@ -18,32 +19,14 @@ mod tool;
 mod trace;
 mod work;
 
-use std::io::Read;
-use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use brant::{Code, Config, Failure, Orchestrator, Result, Telemetry};
+use brant::{Code, Failure, Result, Telemetry};
 use clap::Parser;
 
 use self::args::{Ast, Cli, Command};
+use self::context::{Context, Exit};
 use self::output::Output;
-
-/// Above the largest input that any command takes, so that the command can refuse it by name.
-const MAX_INPUT_BYTES: u64 = (64 << 20) + 1;
-
-#[derive(Clone, Copy, PartialEq)]
-pub enum Exit {
-    Success = 0,
-    Unsuccessful = 1,
-    BadInput = 2,
-    Interrupted = 130,
-}
-
-/// What every command is given.
-pub struct Context {
-    dir: PathBuf,
-    out: Output,
-}
 
 pub fn main() -> ExitCode {
     let Cli { dir, json, command } = match Cli::try_parse() {
@@ -104,7 +87,7 @@ fn run(context: &Context, command: Command) -> Result<Exit> {
             Command::Mcp { toolset } => serve::mcp(context, toolset).await,
             Command::Serve { toolset, on_demand } => serve::serve(context, toolset, on_demand).await,
             Command::Tool(action) => tool::run(context, action).await,
-            Command::Evolve(arguments) => evolve::run(context, arguments).await,
+            Command::Evolve(arguments) => work::evolve(context, arguments).await,
             Command::Runner { name, label } => engine::runner(context, name, label).await,
             Command::Stop => serve::stop(context).await,
             Command::Config => inspect::config(context),
@@ -121,38 +104,4 @@ fn run(context: &Context, command: Command) -> Result<Exit> {
     runtime.shutdown_timeout(std::time::Duration::from_secs(1));
     telemetry.into_iter().for_each(Telemetry::shutdown);
     exit
-}
-
-impl Context {
-    fn config(&self) -> Result<Config> {
-        Config::load(&self.dir)
-    }
-
-    fn absolute_dir(&self) -> Result<PathBuf> {
-        self.dir
-            .canonicalize()
-            .map_err(|error| Failure::new(Code::NotFound, format!("{}: {error}", self.dir.display())))
-    }
-
-    async fn orchestrator(&self) -> Result<Orchestrator> {
-        Orchestrator::start(self.config()?).await
-    }
-
-    /// A file that the user named, from where `-C` says that they are. `-` is stdin.
-    fn read(&self, file: &Path) -> Result<Vec<u8>> {
-        let mut bytes = Vec::new();
-        let read = match file == Path::new("-") {
-            true => std::io::stdin().take(MAX_INPUT_BYTES).read_to_end(&mut bytes),
-            false => std::fs::File::open(self.dir.join(file))
-                .and_then(|file| file.take(MAX_INPUT_BYTES).read_to_end(&mut bytes)),
-        };
-        read.map(|_| bytes)
-            .map_err(|error| Failure::new(Code::NotFound, format!("{} can't be read: {error}", file.display())))
-    }
-
-    fn read_text(&self, file: &Path) -> Result<String> {
-        let not_text =
-            || Failure::new(Code::InvalidInput, format!("{} is not text", file.display())).hint("Save it as UTF-8.");
-        brant::decode_document(&self.read(file)?).ok_or_else(not_text)
-    }
 }

@@ -1,8 +1,10 @@
 //! Outcomes as people read them: what landed where, and what to do next.
 
-use brant::{CheckResult, Failure, Id, Listing, Outcome, PlanOutcome, Preview, Status, Usage, Work};
+use brant::{
+    CheckResult, Failure, Id, Listing, Notice, NoticeCode, Outcome, PlanOutcome, Preview, Status, Usage, Work,
+};
 
-use super::evolve;
+use super::lineage;
 use super::output::{count, first_line, indent, table, tokens};
 
 const FILES_SHOWN: usize = 12;
@@ -31,13 +33,15 @@ fn task(task: &Outcome) -> Vec<String> {
             (task.status.is_finished() && task.status != Status::Interrupted).then(|| "Nothing changed.".to_owned()),
         ),
     });
-    facts.extend(check(task.check.as_ref(), task.branch.is_some()));
-    facts.extend(task.applied.then(|| "The work is in your files, uncommitted.".to_owned()));
+    // A pass says little about work that something else has stopped.
+    let last_check = task.check.as_ref().filter(|check| !check.passed || task.error.is_none() || task.branch.is_some());
+    facts.extend(check(last_check, task.branch.is_some()));
+    facts.extend(task.applied.then(|| "The work is in your files.".to_owned()));
     facts.extend(usage(task.usage));
     facts.extend(task.warnings.iter().map(|warning| format!("Warning: {warning}.")));
 
     let mut next = Vec::from_iter(
-        task.branch.as_ref().filter(|_| !task.applied).map(|branch| take(&task.id, branch, &task.warnings)),
+        task.branch.as_ref().filter(|_| !task.applied).map(|branch| take(&task.id, branch, &task.notices)),
     );
     next.extend(task.commit.as_ref().map(|_| [format!("brant diff {}", task.id), "see the change".into()]));
     if task.status != Status::Completed {
@@ -74,14 +78,21 @@ fn plan(plan: &PlanOutcome) -> Vec<String> {
             count(plan.tasks.len(), "task")
         ),
     }];
-    facts.extend(plan.evolution.as_ref().and_then(evolve::result));
+    facts.extend(plan.evolution.as_ref().and_then(lineage::result));
     facts.extend(plan.error.as_ref().map(failure));
     facts.push(match (&plan.branch, &plan.commit) {
         (Some(branch), Some(commit)) => format!("The work is on {branch}, at {}.", commit.short()),
         _ => "Nothing has landed.".to_owned(),
     });
-    facts.extend(check(plan.check.as_ref(), plan.commit.is_some()));
-    facts.extend(plan.applied.then(|| "The work is in your files, uncommitted.".to_owned()));
+    facts.extend(match &plan.check {
+        Some(tip) if tip.passed && plan.status != Status::Completed => plan
+            .commit
+            .as_ref()
+            .map(|_| format!("The check `{}` passed on what has landed.", first_line(&tip.command, 100))),
+        None if plan.tasks.iter().any(|task| task.check.is_some()) => None,
+        tip => check(tip.as_ref(), plan.commit.is_some()),
+    });
+    facts.extend(plan.applied.then(|| "The work is in your files.".to_owned()));
     let mut total = Usage::default();
     plan.tasks.iter().for_each(|task| total += task.usage);
     facts.extend(usage(total));
@@ -93,7 +104,10 @@ fn plan(plan: &PlanOutcome) -> Vec<String> {
     );
 
     let mut next = Vec::from_iter(
-        plan.branch.as_ref().filter(|_| !plan.applied).map(|branch| take(&plan.id, branch, &plan.warnings)),
+        plan.branch
+            .as_ref()
+            .filter(|_| !plan.applied && plan.check.as_ref().is_none_or(|check| check.passed))
+            .map(|branch| take(&plan.id, branch, &plan.notices)),
     );
     next.extend(plan.commit.as_ref().map(|_| [format!("brant diff {}", plan.id), "see the change".into()]));
     let failed = plan.tasks.iter().find(|task| {
@@ -111,14 +125,14 @@ fn plan(plan: &PlanOutcome) -> Vec<String> {
     }));
     let tasks = plan.evolution.as_ref().map_or_else(
         || table(&plan.tasks.iter().map(row).collect::<Vec<_>>()),
-        |evolution| evolve::lineage(plan, evolution),
+        |evolution| lineage::lineage(plan, evolution),
     );
     vec![tasks, facts.join("\n"), next_steps(&next)]
 }
 
 /// A branch that holds a snapshot of uncommitted files is not for merging, and its warning says so.
-fn take(id: &Id, branch: &str, warnings: &[String]) -> [String; 2] {
-    match warnings.iter().any(|warning| warning.contains("`brant land`")) {
+fn take(id: &Id, branch: &str, notices: &[Notice]) -> [String; 2] {
+    match notices.iter().any(|notice| matches!(notice.code, NoticeCode::SnapshotBase | NoticeCode::NoRepository)) {
         true => [format!("brant land {id}"), "put the work into your files".into()],
         false => [format!("git merge {branch}"), "take the work".into()],
     }

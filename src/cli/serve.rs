@@ -6,9 +6,9 @@ use brant::server::{self, Daemon, Ending, Role, Toolset};
 use brant::{Code, Failure, Result};
 use serde_json::json;
 
+use super::context::{Context, Exit};
 use super::output::{self, count};
 use super::work::{Signals, raise_open_file_limit};
-use super::{Context, Exit};
 
 pub async fn mcp(context: &Context, toolsets: Vec<Toolset>) -> Result<Exit> {
     server::serve_stdio(context.orchestrator().await?, context.absolute_dir()?, toolsets).await.map(|()| Exit::Success)

@@ -6,7 +6,8 @@ use clap_complete::Shell;
 use serde_json::json;
 
 use super::args::Cli;
-use super::{Context, Exit, output};
+use super::context::{Context, Exit};
+use super::output;
 
 pub async fn doctor(context: &Context) -> Result<Exit> {
     let orchestrator = context.orchestrator().await?;

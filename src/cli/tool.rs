@@ -5,9 +5,9 @@ use indicatif::{ProgressBar, ProgressStyle};
 use serde_json::{Map, Value};
 
 use super::args::Tool;
+use super::context::{Context, Exit};
 use super::output::{self, first_line, table};
 use super::work::Signals;
-use super::{Context, Exit};
 
 pub async fn run(context: &Context, action: Tool) -> Result<Exit> {
     let tools = context.orchestrator().await?.declared_tools(context.absolute_dir()?).with_local_workspace();

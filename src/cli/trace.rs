@@ -4,8 +4,9 @@ use std::path::Path;
 
 use brant::{Code, Failure, Phase, PhaseKind, Result, Stats, Timeline};
 
+use super::context::{Context, Exit};
 use super::output::{self, first_line, indent, table, tokens};
-use super::{Context, Exit, report};
+use super::report;
 
 /// With more steps than this, a plan is drawn as one row for each task.
 const MOST_STEPS: usize = 200;

@@ -2,14 +2,15 @@
 
 use std::path::Path;
 
-use brant::server::{Daemon, Submission};
+use brant::server::{Daemon, Submission, now_ms};
 use brant::{Code, Config, Failure, Id, Orchestrator, Result, Status, Task};
 use futures_util::TryStreamExt;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
-use super::args::{Landing, Run};
+use super::args::{Evolve, Landing, Run};
+use super::context::{Context, Exit};
 use super::progress::Progress;
-use super::{Context, Exit, output, report};
+use super::{output, report};
 
 pub async fn run(context: &Context, arguments: Run) -> Result<Exit> {
     let Run { prompt, check, session, scope, read_only, effort, extension, tool, label, landing } = arguments;
@@ -28,6 +29,17 @@ pub async fn plan(context: &Context, file: &Path, dry_run: bool, landing: Landin
         None => return start(context, submission, landing.detach).await,
     }
     Ok(Exit::Success)
+}
+
+pub async fn evolve(context: &Context, given: Evolve) -> Result<Exit> {
+    let mut evolve = brant::Evolve::new(given.goal, given.test_command, given.metric);
+    (evolve.metric_regex, evolve.lower_is_better, evolve.check) =
+        (given.metric_regex, given.lower_is_better, given.check);
+    (evolve.generations, evolve.population, evolve.plateau) = (given.generations, given.population, given.plateau);
+    (evolve.target, evolve.budget_tokens, evolve.budget_secs) = (given.target, given.budget_tokens, given.budget_secs);
+    (evolve.protect, evolve.unprotect, evolve.effort) = (given.protect, given.unprotect, given.effort);
+    let submission = Submission { evolve: Some(evolve), ..submission(context, &given.landing) };
+    start(context, submission, given.landing.detach).await
 }
 
 pub async fn resume(context: &Context, id: String, file: Option<&Path>, detach: bool) -> Result<Exit> {
@@ -93,10 +105,6 @@ pub fn submission(context: &Context, landing: &Landing) -> Submission {
     Submission { cwd, base: landing.base.clone(), apply: landing.apply, traceparent, ..Submission::default() }
 }
 
-fn now_ms() -> u128 {
-    std::time::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis()
-}
-
 /// Starts work in this process, and follows it.
 pub async fn attend(
     context: &Context,
@@ -118,14 +126,14 @@ async fn follow(
     orchestrator: Orchestrator,
     id: &Id,
     mut signals: Signals,
-    began: u128,
+    began: i64,
 ) -> Result<Exit> {
     let mut progress = Progress::new(&orchestrator.work(id).await?);
     // Resumed work has a past, which is not news.
     let events = orchestrator
         .events(id)
         .await?
-        .try_skip_while(move |event| std::future::ready(Ok(u128::from(event.at_ms) < began)));
+        .try_skip_while(move |event| std::future::ready(Ok((event.at_ms as i64) < began)));
     let (mut events, mut is_interrupted) = (events, false);
     let mut ticks = tokio::time::interval(std::time::Duration::from_millis(200));
     loop {

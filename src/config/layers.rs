@@ -41,7 +41,7 @@ impl Config {
 
     /// Like [`Config::load`], for another environment than this process's.
     pub fn load_with(dir: impl AsRef<Path>, env: Environment) -> Result<Self> {
-        let [user_file, repository_file] = Self::files(dir, &env);
+        let [user_file, repository_file] = Self::files(&dir, &env);
         let mut layers = vec![DEFAULTS.to_owned()];
         layers.extend(anser_layers(&env)?);
         for (path, author) in [(user_file, Author::User), (repository_file, Author::Repository)] {
@@ -53,7 +53,7 @@ impl Config {
         let sources: Vec<_> = layers.iter().map(|text| File::from_str(text, FileFormat::Toml)).collect();
         let merged = config::Config::builder().add_source(sources).build().and_then(config::Config::try_deserialize);
         let config: Self = merged.or_fail(Code::InvalidConfig, "the settings don't merge")?;
-        Ok(Self { home: env.state_folder()?, env, warnings, ..config })
+        Ok(Self { home: env.state_folder()?, env, warnings, dir: Some(dir.as_ref().to_owned()), ..config })
     }
 
     /// Where the user's file and the repository's are looked for. They need not exist.

@@ -50,6 +50,9 @@ pub struct Config {
     /// Settings that were passed over, and why.
     #[serde(skip)]
     pub warnings: Vec<String>,
+    /// The folder that it was loaded for.
+    #[serde(skip)]
+    pub(crate) dir: Option<PathBuf>,
 }
 
 impl Config {

@@ -1,6 +1,11 @@
 //! The HTTP client for one model server. It makes single attempts: the caller decides about retries.
 
 mod control;
+mod roster;
+
+pub use roster::RunnerStatus;
+#[cfg(any(feature = "cli", feature = "nats"))]
+pub use roster::all_failed;
 
 use std::path::PathBuf;
 use std::sync::Arc;

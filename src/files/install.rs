@@ -6,7 +6,7 @@
 
 use std::collections::BTreeMap;
 use std::io::{self, Write};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use cap_std::fs::{MetadataExt, OpenOptions, OpenOptionsExt, Permissions, PermissionsExt};
 use rustix::fs::RenameFlags;
@@ -29,7 +29,6 @@ pub struct Swap {
 /// All that another process needs to clear up after a kill.
 #[derive(Deserialize, Serialize)]
 pub struct Installation {
-    pub root: PathBuf,
     stage: Stage,
     /// Deletions come first, since they may be in the way.
     steps: Vec<Step>,
@@ -86,7 +85,7 @@ impl Files {
             written: None,
         };
         let steps = changed.into_iter().map(step).collect();
-        let mut installation = Installation { root: self.root.clone(), stage: Stage::Writing, steps };
+        let mut installation = Installation { stage: Stage::Writing, steps };
         let installed = self.run(&mut installation, swaps, record);
         self.clear_up(&installation)?;
         installed.map_err(|failure| Failure { message: format!("{failure}; no file was changed"), ..failure })
@@ -135,6 +134,13 @@ impl Files {
         enter(installation, Stage::Exchanging)?;
         for step in &installation.steps {
             self.move_in(step, swaps).map_err(|error| match error.kind() {
+                io::ErrorKind::AlreadyExists if self.entry(&step.path).is_ok_and(|entry| entry.is_none()) => {
+                    Failure::new(
+                        Code::FileExists,
+                        format!("a folder or file that git ignores is in the way of {}", step.path),
+                    )
+                    .hint("Move it aside.")
+                }
                 io::ErrorKind::AlreadyExists | io::ErrorKind::NotFound => saved_meanwhile(&step.path),
                 _ => io_failure(&step.path, &error),
             })?;

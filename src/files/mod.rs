@@ -19,7 +19,7 @@ use cap_std::fs::Dir;
 use serde::{Deserialize, Serialize};
 
 pub(crate) use entry::Entry;
-pub(crate) use install::{Installation, saved_meanwhile};
+pub(crate) use install::{Installation, Swaps, saved_meanwhile};
 pub(crate) use paths::os_path;
 pub(crate) use read::Page;
 pub(crate) use search::TextQuery;

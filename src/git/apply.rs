@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use super::Repo;
-use crate::files::{Files, Installation, saved_meanwhile};
+use crate::files::{Entry, Files, Installation, Swaps, saved_meanwhile};
 use crate::model::{Code, Failure, Oid, OrFail, Result, digest_of};
 use crate::protocols::text::some_of;
 use crate::store::{Lock, Store};
@@ -18,13 +18,17 @@ enum Applied {
 }
 
 /// Undoes what processes that were killed while they applied work have left in any checkout.
-pub fn undo_interrupted(store: &Store) -> Result<()> {
-    for record in std::fs::read_dir(records(store)).into_iter().flatten().flatten() {
-        if let Some(installation) = read(&record.path())
-            && installation.root.is_dir()
-            && let Some(_turn) = store.try_lock(&lock_name(&installation.root))?
+pub async fn undo_interrupted(store: &Store) -> Result<()> {
+    if std::fs::read_dir(records(store)).into_iter().flatten().next().is_none() {
+        return Ok(());
+    }
+    for checkout in store.checkouts().await? {
+        let (record, root) = (record_of(store, &checkout.key), Path::new(&checkout.path));
+        if record.exists()
+            && root.is_dir()
+            && let Some(_turn) = store.try_lock(&lock_name(&checkout.key))?
         {
-            undo(&record.path())?;
+            undo(&record, root)?;
         }
     }
     Ok(())
@@ -33,8 +37,8 @@ pub fn undo_interrupted(store: &Store) -> Result<()> {
 impl Repo {
     /// Waits until no other process is applying work, and returns with the working files whole.
     pub async fn hold_checkout(&self, store: &Store) -> Result<Lock> {
-        let turn = store.lock(&lock_name(&self.root)).await?;
-        undo(&self.record(store)).map(|()| turn)
+        let turn = store.lock(&lock_name(&self.key)).await?;
+        undo(&record_of(store, &self.key), &self.root).map(|()| turn)
     }
 
     /// Merges each change, from one commit to the next, into the working files: all or nothing.
@@ -74,7 +78,10 @@ impl Repo {
         let aside = self.write_aside(&merged, &written).await?;
 
         let checkout = Files::open(&self.root)?;
-        let swaps = checkout.swaps_from(&Files::open(aside.path().join("files"))?, &written, &deleted)?;
+        let mut swaps = checkout.swaps_from(&Files::open(aside.path().join("files"))?, &written, &deleted)?;
+        if !added.is_empty() && !deleted.is_empty() {
+            self.carry_modes(&current, &merged, &mut swaps).await?;
+        }
         // Git finds these files as it did before they were read, so what was read is what was merged.
         let touched: HashSet<_> =
             self.on(&index).args(["ls-files", "-z", "--modified"]).paths().await?.into_iter().collect();
@@ -94,7 +101,7 @@ impl Repo {
             return Err(conflict(&blocked));
         }
 
-        let record = self.record(store);
+        let record = record_of(store, &self.key);
         let install = move || {
             let installed = checkout.install(&swaps, |installation| write(&record, installation));
             let _ = std::fs::remove_file(&record);
@@ -108,6 +115,27 @@ impl Repo {
         }
     }
 
+    pub async fn tree_with_hidden_edits(&self) -> Result<Oid> {
+        let index = self.copy_index()?;
+        self.reveal_hidden_edits(&index).await?;
+        self.scan(&index).await
+    }
+
+    /// A file that the user keeps private stays so under a new name.
+    async fn carry_modes(&self, from: &Oid, to: &Oid, swaps: &mut Swaps) -> Result<()> {
+        let renames = self.git().args(["diff-tree", "-r", "-z", "-M", "--name-status", "--diff-filter=R", from, to]);
+        for [_, old, new] in renames.paths().await?.as_chunks().0 {
+            if let Some(Entry::File { mode: Some(old), .. }) = swaps.get(old).and_then(|swap| swap.before.as_ref())
+                && let allowed = *old | (*old & 0o444) >> 2
+                && let Some(Entry::File { mode: Some(new), .. }) =
+                    swaps.get_mut(new).and_then(|swap| swap.after.as_mut())
+            {
+                *new &= allowed;
+            }
+        }
+        Ok(())
+    }
+
     /// Has git write these files of `tree` under `files/`, with the user's line endings and filters.
     async fn write_aside(&self, tree: &Oid, paths: &[String]) -> Result<tempfile::TempDir> {
         let aside = tempfile::tempdir_in(&self.state).or_fail(Code::Io, self.state.display())?;
@@ -118,10 +146,6 @@ impl Repo {
         git().args(["checkout-index", "-z", "--stdin", "--prefix"]).args([&files]).input_paths(paths).run().await?;
         Ok(aside)
     }
-
-    fn record(&self, store: &Store) -> PathBuf {
-        records(store).join(digest_of(self.root.as_os_str().as_encoded_bytes()))
-    }
 }
 
 /// Not in the checkout, where a commit could plant one.
@@ -129,12 +153,12 @@ fn records(store: &Store) -> PathBuf {
     store.home().join("applying")
 }
 
-fn lock_name(root: &Path) -> String {
-    format!("apply\0{}", root.display())
+fn record_of(store: &Store, checkout: &str) -> PathBuf {
+    records(store).join(digest_of(checkout.as_bytes()))
 }
 
-fn read(record: &Path) -> Option<Installation> {
-    serde_json::from_slice(&std::fs::read(record).ok()?).ok()
+fn lock_name(checkout: &str) -> String {
+    format!("apply\0{checkout}")
 }
 
 fn write(record: &Path, installation: &Installation) -> std::io::Result<()> {
@@ -145,9 +169,11 @@ fn write(record: &Path, installation: &Installation) -> std::io::Result<()> {
     Ok(draft.into_temp_path().persist(record)?)
 }
 
-fn undo(record: &Path) -> Result<()> {
-    let Some(installation) = read(record) else { return Ok(()) };
-    let undone = Files::open(&installation.root)?.clear_up(&installation);
+fn undo(record: &Path, root: &Path) -> Result<()> {
+    let Ok(recorded) = std::fs::read(record) else { return Ok(()) };
+    // Only a power cut can leave one that is not whole.
+    let undone =
+        serde_json::from_slice(&recorded).map_or(Ok(()), |installation| Files::open(root)?.clear_up(&installation));
     std::fs::remove_file(record).or_fail(Code::Io, record.display()).and(undone)
 }
 

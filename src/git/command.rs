@@ -79,6 +79,12 @@ impl Git {
         self
     }
 
+    /// It runs to its end even if brant stops waiting, since a kill would leave its lock files behind.
+    pub(super) fn unstoppable(mut self) -> Self {
+        self.command.kill_on_drop(false);
+        self
+    }
+
     pub fn index(mut self, file: &Path) -> Self {
         self.command.env("GIT_INDEX_FILE", file);
         self

@@ -1,4 +1,4 @@
-//! Commits, trees and refs. Nothing here needs a checkout.
+//! Commits and trees. Nothing here needs a checkout.
 
 use super::{Git, Repo, split_paths};
 use crate::model::{Code, Failure, Oid, Result};
@@ -7,6 +7,30 @@ pub struct Merge {
     /// With conflict markers, if there are conflicts.
     pub tree: Oid,
     pub conflicts: Vec<String>,
+}
+
+/// A task's finished work. The task is known by its place in its plan.
+#[derive(Clone, Debug)]
+pub struct Change {
+    pub task: usize,
+    pub base: Oid,
+    pub commit: Oid,
+    pub message: String,
+}
+
+#[derive(Clone, Debug)]
+pub struct Stacked {
+    pub top: Oid,
+    /// Each task, with the commit before its work and the one that holds it.
+    pub commits: Vec<(usize, Oid, Oid)>,
+}
+
+#[derive(Debug)]
+pub struct Conflict {
+    pub task: usize,
+    /// What it would not merge with.
+    pub onto: Oid,
+    pub paths: Vec<String>,
 }
 
 pub struct TreeEntry {
@@ -42,15 +66,6 @@ impl Repo {
         self.git().args(["commit-tree", tree]).args(parent).input(message).oid().await
     }
 
-    pub async fn set_ref(&self, name: &str, commit: &Oid) -> Result<()> {
-        self.git().args(["update-ref", "--no-deref", name, commit]).run().await
-    }
-
-    pub async fn set_refs(&self, refs: impl Iterator<Item = (String, &Oid)>) -> Result<()> {
-        let commands: String = refs.map(|(name, commit)| format!("update {name} {commit}\n")).collect();
-        self.git().args(["update-ref", "--no-deref", "--stdin"]).input(commands).run().await
-    }
-
     /// Refuses a name that git won't take, or that the user has taken.
     pub async fn require_free_branch(&self, branch: &str) -> Result<()> {
         let name = format!("refs/heads/{branch}");
@@ -76,33 +91,8 @@ impl Repo {
         }
     }
 
-    /// Moves a branch only if it is still at `from` (absent: doesn't exist) and nobody has it checked out.
-    pub async fn move_branch(&self, branch: &str, from: Option<&Oid>, to: &Oid) -> Result<()> {
-        let name = format!("refs/heads/{branch}");
-        let in_use = |why: &str| Failure::new(Code::BranchInUse, format!("the branch `{branch}` {why}"));
-        if !self.is_private
-            && self
-                .git()
-                .args(["worktree", "list", "--porcelain", "-z"])
-                .paths()
-                .await?
-                .contains(&format!("branch {name}"))
-        {
-            return Err(in_use("is checked out"));
-        }
-        let moved =
-            self.git().args(["update-ref", "-m", "brant: land", &name, to, from.map_or("", Oid::as_str)]).run().await;
-        moved.map_err(|failure| {
-            if failure.message.contains("cannot lock ref") { in_use("was changed by someone else") } else { failure }
-        })
-    }
-
-    /// Makes a new branch. If a crash came between making it and recording that, it is there already.
-    pub async fn make_branch(&self, branch: &str, tip: &Oid) -> Result<()> {
-        match self.find_commit(&format!("refs/heads/{branch}")).await? {
-            Some(already) if already == *tip => Ok(()),
-            _ => self.move_branch(branch, None, tip).await,
-        }
+    pub async fn branch_tip(&self, branch: &str) -> Result<Option<Oid>> {
+        self.find_commit(&format!("refs/heads/{branch}")).await
     }
 
     /// The paths that differ between two commits or trees. A rename gives both of its paths.
@@ -153,12 +143,18 @@ impl Repo {
         }
     }
 
-    pub async fn delete_refs(&self, names: impl Iterator<Item = String>) -> Result<()> {
-        self.git()
-            .args(["update-ref", "--no-deref", "--stdin"])
-            .input(names.map(|name| format!("delete {name}\n")).collect::<String>())
-            .run()
-            .await
+    /// Puts work on top of a commit, as one new commit for each task.
+    pub async fn stack(&self, onto: Oid, changes: &[Change]) -> Result<Result<Stacked, Conflict>> {
+        let mut stacked = Stacked { top: onto, commits: Vec::new() };
+        for change in changes {
+            let merge = self.merge(&change.base, &stacked.top, &change.commit).await?;
+            if !merge.conflicts.is_empty() {
+                return Ok(Err(Conflict { task: change.task, onto: stacked.top, paths: merge.conflicts }));
+            }
+            let commit = self.commit(&merge.tree, Some(&stacked.top), &change.message).await?;
+            stacked.commits.push((change.task, std::mem::replace(&mut stacked.top, commit.clone()), commit));
+        }
+        Ok(Ok(stacked))
     }
 
     /// Applies the change from `base` to its descendant `theirs` on top of `ours`.

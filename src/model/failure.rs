@@ -46,6 +46,11 @@ impl Failure {
     pub(crate) fn cancelled() -> Self {
         Self::new(Code::Cancelled, "the work was cancelled")
     }
+
+    pub(crate) fn never_began() -> Self {
+        Self::new(Code::DependencyFailed, "the plan was stopped before this task began")
+            .hint("The plan's error says why.")
+    }
 }
 
 #[derive(Clone, Copy, PartialEq)]

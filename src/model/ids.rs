@@ -46,7 +46,7 @@ macro_rules! text_id {
 }
 
 text_id! {
-    /// Names a task (`t-…`) or a plan (`p-…`). It holds 80 random bits, so it can't be guessed.
+    /// Names a task (`t-…`) or a plan (`p-…`). It holds 74 random bits, so it can't be guessed.
     Id,
     |text| (1..=100).contains(&text.len()) && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-')
 }
@@ -78,12 +78,9 @@ impl Oid {
     }
 }
 
-/// Up to 32 hex digits from the system's random source.
+/// Up to 32 hex digits of a random UUID.
 pub fn random_hex(digits: usize) -> String {
-    // Hashing spreads the randomness over the digits that a v4 UUID fixes.
-    let mut text = digest_of(Uuid::new_v4().as_bytes());
-    text.truncate(digits);
-    text
+    Uuid::new_v4().simple().to_string()[32 - digits..].to_owned()
 }
 
 /// A stable name for `bytes` that is safe in a path.

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Code, Evolution, Failure, Id, Oid, Task, random_hex};
+use super::{Code, Evolution, Failure, Id, Notice, Oid};
 
 /// How a task stands.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -31,7 +31,7 @@ pub struct Outcome {
     pub branch: Option<String>,
     /// The paths that differ between `base` and `commit`.
     pub files_changed: Vec<String>,
-    /// Whether the work was put into the user's files.
+    /// Whether the work is in the user's files.
     pub applied: bool,
     /// The last check that ran on the work.
     pub check: Option<CheckResult>,
@@ -45,43 +45,9 @@ pub struct Outcome {
     pub error: Option<Failure>,
     /// What the user should know, though it stopped nothing.
     pub warnings: Vec<String>,
-}
-
-impl Outcome {
-    pub(crate) fn queued(id: Id, task: &Task, sandbox: SandboxLevel, trace_id: &str) -> Self {
-        Self {
-            id,
-            name: task.name.clone(),
-            status: Status::Queued,
-            summary: String::new(),
-            session_id: task
-                .needs_model()
-                .then(|| task.session.clone().unwrap_or_else(|| format!("s-{}", random_hex(12)))),
-            plan_id: None,
-            base: None,
-            commit: None,
-            branch: None,
-            files_changed: Vec::new(),
-            applied: false,
-            check: None,
-            usage: Usage::default(),
-            sandbox,
-            trace_id: trace_id.to_owned(),
-            error: None,
-            warnings: Vec::new(),
-        }
-    }
-
-    pub(crate) fn fail(&mut self, failure: Failure) {
-        self.status = Status::after(failure.code);
-        self.error = Some(failure);
-    }
-
-    pub(crate) fn warn(&mut self, warning: String) {
-        if !self.warnings.contains(&warning) {
-            self.warnings.push(warning);
-        }
-    }
+    /// The same warnings, each with a code.
+    #[serde(default)]
+    pub notices: Vec<Notice>,
 }
 
 /// How a plan stands.
@@ -90,7 +56,7 @@ impl Outcome {
 pub struct PlanOutcome {
     /// The plan's id.
     pub id: Id,
-    /// [`Status::Completed`] when every task is. A plan that landed in part is [`Status::Failed`].
+    /// [`Status::Completed`] when every task is and the tip passes. A plan that landed in part is [`Status::Failed`].
     pub status: Status,
     /// The commit that the plan starts from.
     pub base: Oid,
@@ -98,7 +64,7 @@ pub struct PlanOutcome {
     pub commit: Option<Oid>,
     /// The branch that the work lands on. Absent until it exists.
     pub branch: Option<String>,
-    /// Whether the work was put into the user's files.
+    /// Whether the work is in the user's files.
     pub applied: bool,
     /// The check of the branch's tip.
     pub check: Option<CheckResult>,
@@ -112,29 +78,12 @@ pub struct PlanOutcome {
     pub error: Option<Failure>,
     /// What the user should know, though it stopped nothing.
     pub warnings: Vec<String>,
+    /// The same warnings, each with a code.
+    #[serde(default)]
+    pub notices: Vec<Notice>,
     /// Present if the plan is an optimisation.
     #[serde(flatten)]
     pub evolution: Option<Evolution>,
-}
-
-impl PlanOutcome {
-    pub(crate) fn queued(id: Id, base: Oid, sandbox: SandboxLevel, trace_id: String) -> Self {
-        Self {
-            id,
-            status: Status::Queued,
-            base,
-            commit: None,
-            branch: None,
-            applied: false,
-            check: None,
-            tasks: Vec::new(),
-            sandbox,
-            trace_id,
-            error: None,
-            warnings: Vec::new(),
-            evolution: None,
-        }
-    }
 }
 
 /// A task or a plan.

@@ -5,10 +5,11 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::Orchestrator;
-use crate::git::task_ref;
-use crate::model::{Id, Outcome, Result, Status, Work};
-use crate::worktree::{recover, sweep};
+use super::handle::Orchestrator;
+use crate::git::refs_of;
+use crate::model::{Id, Result, Status, Work};
+use crate::policy::lifecycle::TaskState;
+use crate::worktree::sweep;
 
 const DAY: Duration = Duration::from_secs(86_400);
 
@@ -58,13 +59,12 @@ impl Orchestrator {
     async fn clear(&self, cleanup: Cleanup, worktree_age: Duration) -> Result<Cleared> {
         let (mut cleared, mut doomed) = (Cleared::default(), Vec::new());
         for id in self.store().idle_jobs(DAY * cleanup.older_than_days.unwrap_or(self.config().retention.days)).await? {
-            let work = self.store().work(&id).await?;
-            let is_safe = |task: &Outcome| {
-                task.status == Status::Completed
-                    || task.applied
-                    || (task.commit.is_none() && task.status != Status::Interrupted)
+            let is_safe = |task: &TaskState| {
+                let has_nothing = task.progress().commit.is_none() && !task.is_open() && !task.may_have_more_work();
+                task.status() == Status::Completed || task.is_applied() || has_nothing
             };
-            match (work.status().is_finished(), cleanup.unlanded || work.tasks().iter().all(is_safe)) {
+            let is_over = !self.store().is_alive(&id);
+            match (is_over, cleanup.unlanded || self.store().tasks_of(&id).await?.iter().all(is_safe)) {
                 (true, true) => doomed.push(id),
                 (true, false) => cleared.kept.push(id),
                 (false, _) => {}
@@ -79,25 +79,27 @@ impl Orchestrator {
                 cleared.removed.push(id);
             }
         }
+        self.store().clear_locks();
         Ok(Cleared { worktrees: sweep(&self.config().home, worktree_age).await?, ..cleared })
     }
 
     async fn remove(&self, id: &Id, unlanded: bool) -> Result<bool> {
         let work = self.store().work(id).await?;
         let Some(_lock) = self.store().try_lock(id)? else { return Ok(false) };
-        let (tasks, root) = (work.tasks(), self.store().job(id).await?.repo);
-        if root.is_dir() {
-            let repo = self.git(&root).await?.repo;
+        let (tasks, job) = (self.store().tasks_of(id).await?, self.job(id).await?);
+        let ids: Vec<_> = tasks.iter().map(TaskState::id).filter(|task| *task != id).chain([id]).collect();
+        if job.repo.is_dir() {
+            let git = self.git_of(&job).await?;
             // Without a repository of the user's, the record is the only way to the work.
-            if repo.is_private && !unlanded && work.change().is_some() && !is_applied(&work) {
+            if git.repo.is_private && !unlanded && work.change().is_some() && !is_applied(&work) {
                 return Ok(false);
             }
-            for task in tasks.iter().filter(|task| task.status == Status::Interrupted) {
-                recover(&repo, &task.id).await?;
+            for task in tasks.iter().filter(|task| task.may_have_more_work()) {
+                git.recover(task.id()).await?;
             }
-            repo.delete_refs(tasks.iter().map(|task| task_ref(&task.id))).await?;
+            git.forget(ids.iter().flat_map(|id| refs_of(id)).collect()).await?;
         }
-        for id in tasks.iter().map(|task| &task.id).chain([id]) {
+        for id in ids {
             let _ = std::fs::remove_dir_all(self.store().logs(id));
         }
         self.store().delete(id).await.map(|()| true)

@@ -2,31 +2,30 @@
 
 use futures_util::future::join_all;
 
-use super::Orchestrator;
+use super::handle::Orchestrator;
 use crate::engine::{Client, EngineStatus};
 use crate::model::{Code, Failure, Id, Result, Work};
-use crate::store::Command;
+use crate::policy::lifecycle::{Refusal, Transition};
 
 const MAX_STEERING_BYTES: usize = 64 << 10;
 
 impl Orchestrator {
-    /// Asks work to stop, whichever process runs it, and returns at once. What it has done is kept on its ref.
+    /// Cancels work, whichever process runs it, and returns at once. From then on it neither starts nor lands, unless
+    /// its branch was being moved already. What it has done is kept on its ref by the time that `wait` returns.
     pub async fn cancel(&self, id: &str) -> Result<()> {
         let id = self.store().resolve(id).await?;
         if self.store().is_open(&id).await? {
-            self.store().send(&id, Command::Cancel).await?;
+            let _is_stopping_already = self.store().cancel(&id).await?;
             // No daemon should take up a job that nobody wants.
             self.store().set_caller(&id, None).await?;
-            // Its repository may be gone, and then it stays `interrupted`.
+            // Its repository may be gone, and then its last changes stay in their worktree.
             let _ = self.end_orphan(&id, Failure::cancelled()).await;
         }
-        self.services.running.get(&id).inspect(|cancel| cancel.cancel());
         Ok(())
     }
 
     /// Like [`Orchestrator::cancel`], and gives the work a few seconds to end before it says how it stands.
     pub async fn cancel_and_settle(&self, id: &str) -> Result<Work> {
-        /// A task that waits for others is cancelled only when its turn comes.
         const PATIENCE: std::time::Duration = std::time::Duration::from_secs(5);
         self.cancel(id).await?;
         let _ = tokio::time::timeout(PATIENCE, self.wait(id)).await;
@@ -38,30 +37,37 @@ impl Orchestrator {
         if text.trim().is_empty() || text.len() > MAX_STEERING_BYTES {
             return Err(Failure::new(Code::InvalidInput, "the text is empty, or over 64 KiB"));
         }
-        self.store().send(&self.at_work(id).await?, Command::Steer(text)).await
+        let id = self.at_work(id).await?;
+        self.store().steer(&id, text).await?.map_err(|_| has_ended(&id))
     }
 
     /// Gives a running `prompt` task more turns than its budget has.
     pub async fn extend(&self, id: &str, turns: u32) -> Result<()> {
-        self.store().send(&self.at_work(id).await?, Command::Extend(turns)).await
+        let id = self.at_work(id).await?;
+        self.store().extend(&id, turns).await?.map_err(|_| has_ended(&id))
     }
 
     /// The full id of a task whose model has yet to finish.
     async fn at_work(&self, id: &str) -> Result<Id> {
         let id = self.store().resolve(id).await?;
-        let record = if id.is_plan() {
-            None
-        } else {
-            Some(self.store().task(&id).await?).filter(|record| record.task.needs_model())
-        };
-        let record = record.ok_or_else(|| {
-            Failure::new(Code::InvalidInput, format!("{id} has no model to steer")).hint("Name a `prompt` task.")
-        })?;
-        if record.progress.handed_in || !self.is_pending(&id).await? {
-            return Err(Failure::new(Code::NotRunning, format!("the worker of {id} has ended"))
-                .hint("Follow up in its session, or resume it."));
+        if id.is_plan() || !self.store().task(&id).await?.task().needs_model() {
+            return Err(
+                Failure::new(Code::InvalidInput, format!("{id} has no model to steer")).hint("Name a `prompt` task.")
+            );
         }
-        Ok(id)
+        if self.is_pending(&id).await? { Ok(id) } else { Err(has_ended(&id)) }
+    }
+
+    /// Gives a task that has ended another budget of turns, for when it is resumed.
+    pub(crate) async fn set_turns(&self, id: &Id, turns: u32) -> Result<()> {
+        let state = self.store().task(id).await?;
+        let mut task = state.task().clone();
+        task.budget.turns = Some(turns);
+        self.store()
+            .transition(state.version(), Transition::Redefine(Box::new(task)))
+            .await?
+            .map(drop)
+            .map_err(Refusal::failure)
     }
 
     /// How each configured engine stands. One that has requests is watched for up to ten seconds.
@@ -85,4 +91,9 @@ impl Orchestrator {
         }
         join_all(Client::all(self.config())?.iter().map(Client::stop)).await.into_iter().collect()
     }
+}
+
+fn has_ended(id: &Id) -> Failure {
+    Failure::new(Code::NotRunning, format!("the worker of {id} has ended"))
+        .hint("Follow up in its session, or resume it.")
 }

@@ -1,22 +1,23 @@
 //! Takes work in: refuses what can be known to fail, records the rest, and sets it going.
 
 use std::collections::BTreeSet;
-use std::sync::Arc;
 
-use futures_util::FutureExt;
 use tracing::{Instrument, Span};
 
-use super::{Options, Orchestrator};
-use crate::actors::{Engine, Git, JobContext};
+use super::handle::{Options, Orchestrator};
+use crate::actors::engine::Engine;
+use crate::actors::git::Git;
 use crate::ast::Compiled;
 use crate::config::StoredEnvironment;
 use crate::engine::Model;
-use crate::git::{Base, Repo};
-use crate::model::{Action, Code, Failure, Globs, Id, Outcome, Plan, PlanOutcome, Result, Task};
+use crate::git::{Base, Repo, base_ref};
+use crate::job::Job;
+use crate::model::{Action, Code, Failure, Globs, Id, Notice, NoticeCode, Plan, Result, Task};
 use crate::policy::graph::{self, Graph};
+use crate::policy::lifecycle::{PlanState, TaskState};
 use crate::protocols::text::headline;
-use crate::sandbox::{Command, Host};
-use crate::store::{Job, Lock, NewWork, Request};
+use crate::sandbox::Command;
+use crate::store::Request;
 use crate::telemetry::spans;
 
 impl Orchestrator {
@@ -43,17 +44,17 @@ impl Orchestrator {
         };
         let (host, (git, base), engine) = spans::within(span.clone(), ready).await?;
 
-        let mut outcome = Outcome::queued(id.clone(), &task, host.level(), &spans::trace_id(&span));
-        outcome.warnings = self.warnings(&git.repo, &base);
-        let request = self.request(format!("brant/{id}"), &git.repo, base, &options, &span);
-        let lock = self.record(&id, &git.repo, &request, vec![NewWork::task(&task, &outcome)]).await?;
-        self.launch(
-            JobContext::new(self.services.clone(), id.clone(), request, host, git, engine),
-            outcome.session_id.as_deref(),
-            lock,
+        let state = TaskState::new(id.clone(), task, None, host.level(), &spans::trace_id(&span));
+        let request = self.request(format!("brant/{id}"), &git.repo, &base, &options, &span);
+        self.begin(
+            Job::new(self.services.clone(), id, request, host, git, engine),
+            None,
+            vec![state],
+            &base,
+            Vec::new(),
             span,
-        );
-        Ok(id)
+        )
+        .await
     }
 
     /// Starts a plan, and returns as soon as it is recorded.
@@ -68,41 +69,30 @@ impl Orchestrator {
         };
         let (git, base, tasks, host, engine) = spans::within(span.clone(), ready).await?;
 
-        let mut outcome = PlanOutcome::queued(id.clone(), base.commit.clone(), host.level(), spans::trace_id(&span));
-        outcome.warnings = self.warnings(&git.repo, &base);
-        let new_task = |task| {
-            NewWork::task(
-                task,
-                &Outcome {
-                    plan_id: Some(id.clone()),
-                    ..Outcome::queued(Id::for_task(), task, host.level(), &outcome.trace_id)
-                },
-            )
-        };
-        let work = std::iter::once(NewWork::plan(&outcome)).chain(tasks.iter().map(new_task)).collect();
+        let trace_id = spans::trace_id(&span);
+        let new_task = |task| TaskState::new(Id::for_task(), task, Some(id.clone()), host.level(), &trace_id);
+        let tasks = tasks.into_iter().map(new_task).collect();
+        let state = PlanState::new(id.clone(), base.commit.clone(), host.level(), trace_id, None);
         let mut request =
-            self.request(plan.branch.unwrap_or_else(|| format!("brant/{id}")), &git.repo, base, &options, &span);
+            self.request(plan.branch.unwrap_or_else(|| format!("brant/{id}")), &git.repo, &base, &options, &span);
         request.protect.extend(plan.protect);
-        (request.check, request.allow_red_base) =
-            (plan.check.or_else(|| self.config().project.check.clone()), plan.allow_red_base);
-        let lock = self.record(&id, &git.repo, &request, work).await?;
-        self.launch(JobContext::new(self.services.clone(), id.clone(), request, host, git, engine), None, lock, span);
-        Ok(id)
-    }
-
-    pub(super) async fn host(&self) -> Result<Arc<Host>> {
-        self.host.get_or_try_init(async || Host::detect(self.config()).await.map(Arc::new)).await.cloned()
-    }
-
-    pub(super) async fn git(&self, dir: &std::path::Path) -> Result<Git> {
-        self.shared.root.git(Arc::new(Repo::open(dir, self.config()).await?)).await
+        request.check = plan.check.or_else(|| self.config().project.check.clone());
+        request.allow_red_base = plan.allow_red_base;
+        self.begin(
+            Job::new(self.services.clone(), id, request, host, git, engine),
+            Some(state),
+            tasks,
+            &base,
+            Vec::new(),
+            span,
+        )
+        .await
     }
 
     /// The repository, and the commit that work in it starts from.
     pub(super) async fn survey(&self, options: &Options) -> Result<(Git, Base)> {
-        let (git, revision) = (self.git(&options.dir).await?, options.base.clone());
-        let _whole = git.repo.hold_checkout(self.store()).await?;
-        let base = git.run("snapshot", async move |repo| repo.base(revision.as_deref()).await).await?;
+        let git = self.git(&options.dir).await?;
+        let base = git.snapshot(options.base.clone()).await?;
         Ok((git, base))
     }
 
@@ -122,7 +112,7 @@ impl Orchestrator {
         }
     }
 
-    pub(super) fn request(&self, branch: String, repo: &Repo, base: Base, options: &Options, span: &Span) -> Request {
+    pub(super) fn request(&self, branch: String, repo: &Repo, base: &Base, options: &Options, span: &Span) -> Request {
         let dir = options.dir.canonicalize().unwrap_or_default();
         Request {
             check: None,
@@ -132,7 +122,7 @@ impl Orchestrator {
             evolve: None,
             apply: options.apply,
             first_span: spans::traceparent(span),
-            base: base.commit,
+            base: base.commit.clone(),
             has_fixed_base: options.base.is_some(),
             subfolder: dir
                 .strip_prefix(&repo.root)
@@ -141,60 +131,56 @@ impl Orchestrator {
         }
     }
 
-    pub(super) fn warnings(&self, repo: &Repo, base: &Base) -> Vec<String> {
+    pub(super) fn notices(&self, repo: &Repo, base: &Base) -> Vec<Notice> {
         let note = match (repo.is_private, base.is_snapshot) {
-            (true, _) => Some(
+            (true, _) => Some(Notice::new(
+                NoticeCode::NoRepository,
                 "this folder is no git repository, so the branch is brant's own: see the work with `brant diff`, and take it with `brant land`",
-            ),
-            (_, true) => Some(
+            )),
+            (_, true) => Some(Notice::new(
+                NoticeCode::SnapshotBase,
                 "the work starts from a snapshot commit of your uncommitted files, so its branch is not for merging or pushing, and --apply or `brant land` takes it",
-            ),
+            )),
             _ => None,
         };
-        self.config().warnings.iter().cloned().chain(note.map(str::to_owned)).collect()
+        self.config()
+            .warnings
+            .iter()
+            .map(|warning| Notice::new(NoticeCode::UnknownSetting, warning))
+            .chain(note)
+            .collect()
     }
 
-    /// The lock comes first, or another process could see the work as interrupted.
-    pub(super) async fn record(&self, id: &Id, repo: &Repo, request: &Request, work: Vec<NewWork>) -> Result<Lock> {
-        let lock = self.store().lock(id).await?;
-        self.store().create(&Job { id: id.clone(), repo: repo.root.clone(), request: request.clone() }, work).await?;
+    /// Records a new job, and launches it.
+    pub(super) async fn begin(
+        &self,
+        job: Job,
+        plan: Option<PlanState>,
+        tasks: Vec<TaskState>,
+        base: &Base,
+        more_notices: Vec<Notice>,
+        span: Span,
+    ) -> Result<Id> {
+        let (store, id) = (self.store(), job.id.clone());
+        // The lock comes first, or another process could see the work as interrupted.
+        let lock = store.lock(&id).await?;
+        let git = job.git.clone();
+        let keep_base = async || git.keep([(base_ref(&id), base.commit.clone())]).await;
+        // The user's HEAD is on a ref already, so the first request need not wait for ours.
+        let is_head = !job.request.has_fixed_base && !base.is_snapshot;
+        if !is_head {
+            keep_base().instrument(span.clone()).await?;
+        }
+        store.create(&id, &job.git.repo.key, &job.request, plan, tasks).await?;
+        store.warn(&id, [self.notices(&git.repo, base), more_notices].concat()).await?;
         if self.shared.is_daemon {
-            self.store().set_caller(id, Some(&StoredEnvironment::of(&self.config().env))).await?;
+            store.set_caller(&id, Some(&StoredEnvironment::of(&self.config().env))).await?;
         }
-        Ok(lock)
-    }
-
-    pub(super) fn launch(&self, job: JobContext, session: Option<&str>, lock: Lock, span: Span) {
-        let (job, cancel) = (Arc::new(job), self.shared.cancel_all.child_token());
-        self.services.running.insert(job.id.clone(), cancel.clone());
-        let root = &self.shared.root;
-        let run = match (&job.request.evolve, job.id.is_plan()) {
-            (Some(evolve), _) => root.run_evolution(job.clone(), evolve.clone(), cancel).boxed(),
-            (None, true) => root.run_plan(job.clone(), cancel, span.clone()).boxed(),
-            (None, false) => root.run_task(job.clone(), session, cancel, span.clone()).boxed(),
-        };
-        let dropped = self.shared.dropped.clone();
-        let finish = async move {
-            let ended = tokio::select! {
-                biased;
-                () = dropped.cancelled() => Ok(()),
-                result = run => result,
-                never = relay_cancellations(&job) => match never {},
-            };
-            job.services.running.remove(&job.id);
-            job.services.store.job_ended(&job.id, lock, ended.err());
-        };
-        self.shared.jobs.spawn(finish.instrument(span));
-    }
-}
-
-/// Passes on the cancellations that other processes write to the journal.
-async fn relay_cancellations(job: &JobContext) -> std::convert::Infallible {
-    loop {
-        tokio::time::sleep(super::POLL).await;
-        for id in job.services.store.cancellations(&job.id).await.unwrap_or_default() {
-            job.services.running.get(&id).inspect(|cancel| cancel.cancel());
+        self.launch(job, lock, span.clone()).await?;
+        if is_head {
+            let _ = keep_base().instrument(span).await;
         }
+        Ok(id)
     }
 }
 

@@ -7,7 +7,7 @@ use serde::Serialize;
 use serde_json::json;
 use tokio_util::sync::CancellationToken;
 
-use super::{Options, Orchestrator};
+use super::handle::{Options, Orchestrator};
 use crate::engine::{Client, Fault, Model};
 use crate::model::{Code, Failure, OrFail, Result, SandboxLevel, random_hex};
 use crate::protocols::arguments::parse_object;
@@ -15,7 +15,6 @@ use crate::protocols::chat::{Message, Request, Transcript};
 use crate::protocols::stream::Reply;
 use crate::protocols::text::headline;
 use crate::sandbox::{Command, Sandbox};
-use crate::worktree::Worktree;
 
 /// `git merge-tree --write-tree` came with it.
 const OLDEST_GIT: (u32, u32) = (2, 38);
@@ -136,7 +135,7 @@ impl Orchestrator {
         host.require_free_disk()?;
         let (git, base) = self.survey(&Options::new(folder.path())).await?;
         let trial = async {
-            let mut worktree = Worktree::lease(&git.repo).await?;
+            let mut worktree = git.lease().await?;
             worktree.check_out(&base.commit, None, &host).await?;
             let log = git.repo.state.join("log");
             let command =

@@ -2,7 +2,7 @@
 
 use futures_util::TryStreamExt;
 
-use super::{Options, Orchestrator};
+use super::handle::{Options, Orchestrator};
 use crate::model::{Code, EventKind, Failure, Plan, Result, Task, random_hex};
 
 const PROMPT: &str = include_str!("../../config/prompts/draft.md");

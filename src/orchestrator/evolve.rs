@@ -3,14 +3,15 @@
 use std::collections::BTreeSet;
 
 use super::dispatch::joined;
-use super::{Options, Orchestrator};
-use crate::actors::JobContext;
+use super::handle::{Options, Orchestrator};
 use crate::files::Files;
 use crate::git::Repo;
-use crate::model::{Evolution, Evolve, Globs, Id, Oid, PlanOutcome, Result};
+use crate::job::Job;
+use crate::model::{Evolution, Evolve, Globs, Id, Notice, NoticeCode, Oid, Result};
 use crate::policy::evolve::{self as policy, protect};
+use crate::policy::lifecycle::PlanState;
 use crate::sandbox::Command;
-use crate::store::{NewWork, Request};
+use crate::store::Request;
 use crate::telemetry::spans;
 
 impl Orchestrator {
@@ -29,30 +30,37 @@ impl Orchestrator {
 
         let named = benchmark_files(&git.repo, &base.commit, &commands, &Globs::new(&evolve.unprotect)?).await?;
         let protect = [named, evolve.protect.clone(), self.config().project.protect.clone()].concat();
-        let mut outcome = PlanOutcome::queued(id.clone(), base.commit.clone(), host.level(), spans::trace_id(&span));
-        outcome.warnings = self.warnings(&git.repo, &base);
-        outcome.warnings.extend(
-            protect
-                .is_empty()
-                .then(|| "no file is protected, so a candidate could change the benchmark itself".to_owned()),
-        );
-        outcome.warnings.extend(evolve.check.is_none().then(|| {
-            "no check was given, so only the test command stands between a fast candidate and a wrong one".to_owned()
-        }));
-        outcome.evolution = Some(Evolution {
+        let mut notices = Vec::new();
+        if protect.is_empty() {
+            let message = "no file is protected, so a candidate could change the benchmark itself";
+            notices.push(Notice::new(NoticeCode::NothingProtected, message));
+        }
+        if evolve.check.is_none() {
+            let message =
+                "no check was given, so only the test command stands between a fast candidate and a wrong one";
+            notices.push(Notice::new(NoticeCode::NoCheck, message));
+        }
+        let evolution = Some(Evolution {
             metric: evolve.metric.clone(),
             lower_is_better: evolve.lower_is_better,
             protected: protect.clone(),
             ..Evolution::default()
         });
+        let plan = PlanState::new(id.clone(), base.commit.clone(), host.level(), spans::trace_id(&span), evolution);
         let request = Request {
             protect,
             evolve: Some(evolve),
-            ..self.request(format!("brant/{id}"), &git.repo, base, &options, &span)
+            ..self.request(format!("brant/{id}"), &git.repo, &base, &options, &span)
         };
-        let lock = self.record(&id, &git.repo, &request, vec![NewWork::plan(&outcome)]).await?;
-        self.launch(JobContext::new(self.services.clone(), id.clone(), request, host, git, engine), None, lock, span);
-        Ok(id)
+        self.begin(
+            Job::new(self.services.clone(), id, request, host, git, engine),
+            Some(plan),
+            Vec::new(),
+            &base,
+            notices,
+            span,
+        )
+        .await
     }
 }
 

@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
-use super::Orchestrator;
-use crate::actors::{RunnerStatus, fleet};
+use super::handle::Orchestrator;
+use crate::engine::RunnerStatus;
+use crate::fleet;
 use crate::model::{Code, Failure, Result};
 
 impl Orchestrator {
@@ -49,7 +50,7 @@ impl Orchestrator {
     }
 
     pub(super) async fn join_fleet(&self) -> Result<()> {
-        if self.services.tools.is_customised() {
+        if self.shared.root.tools.is_customised() {
             return Err(Failure::new(
                 Code::InvalidConfig,
                 "this program's own tools and approvals can't reach workers on runners",

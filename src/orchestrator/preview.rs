@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 
 use super::dispatch::expand;
-use super::{Options, Orchestrator};
-use crate::model::{Globs, Oid, Plan, Result, Task};
+use super::handle::{Options, Orchestrator};
+use crate::model::{Globs, Notice, NoticeCode, Oid, Plan, Result, Task};
 use crate::policy::graph::Graph;
 
 /// Past this, one more warning would tell nobody anything.
@@ -26,6 +26,8 @@ pub struct Preview {
     pub waves: Vec<Vec<String>>,
     /// What may go wrong.
     pub warnings: Vec<String>,
+    /// The same warnings, each with a code.
+    pub notices: Vec<Notice>,
 }
 
 /// One task in a [`Preview`].
@@ -52,10 +54,18 @@ impl Orchestrator {
         let (git, base) = self.survey(options).await?;
         let (tasks, graph) = expand(plan, &git.repo, &base).await?;
         let check = plan.check.clone().or_else(|| self.config().project.check.clone());
-        let mut warnings = self.warnings(&git.repo, &base);
-        warnings.extend(check.is_none().then(|| "the plan has no check, so nothing guards its branch".to_owned()));
+        let mut notices = self.notices(&git.repo, &base);
+        notices.extend(
+            check
+                .is_none()
+                .then(|| Notice::new(NoticeCode::NoCheck, "the plan has no check, so nothing guards its branch")),
+        );
         let files: Vec<_> = git.repo.entries(&base.commit).await?.into_iter().map(|entry| entry.path).collect();
-        warnings.extend(overlaps(&tasks, &graph, &files)?);
+        notices.extend(
+            overlaps(&tasks, &graph, &files)?
+                .into_iter()
+                .map(|overlap| Notice::new(NoticeCode::ScopesOverlap, overlap)),
+        );
 
         let mut waves: BTreeMap<usize, Vec<String>> = BTreeMap::new();
         tasks.iter().zip(&graph.wave).for_each(|(task, wave)| waves.entry(*wave).or_default().push(task.name.clone()));
@@ -72,7 +82,8 @@ impl Orchestrator {
             check,
             tasks: tasks.into_iter().map(planned).collect(),
             waves: waves.into_values().collect(),
-            warnings,
+            warnings: Notice::messages(&notices),
+            notices,
         })
     }
 }

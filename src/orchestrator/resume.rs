@@ -1,22 +1,25 @@
 //! Takes up work that was interrupted, cancelled or failed.
 
 use std::collections::HashMap;
-use std::sync::Arc;
 use std::time::Duration;
 
-use super::Orchestrator;
 use super::dispatch::expand;
-use crate::actors::{self, Git, JobContext, TRY_AGAIN};
+use super::handle::Orchestrator;
 use crate::config::{Config, StoredEnvironment};
+use crate::fleet;
 use crate::git::Base;
-use crate::model::{Code, Evolution, Failure, Id, Outcome, Plan, PlanOutcome, Result, Status, Task};
+use crate::job::{Job, abandon_task};
+use crate::landing::{abandon_plan, settle};
+use crate::model::{Code, Evolution, Failure, Id, Plan, Result, Status, Task};
 use crate::policy;
-use crate::sandbox::Host;
-use crate::store::{Job, Lock, NewWork, Step, TaskRecord};
+use crate::policy::lifecycle::{PlanPhase, PlanTransition, Refusal, TaskPhase, TaskState, Transition};
+use crate::store::Lock;
 use crate::telemetry::spans;
 
 /// Someone who only looks holds a job's lock for a moment.
 const LOCK_PATIENCE: Duration = Duration::from_millis(500);
+/// Work that has ended, or been cancelled, holds it until all is saved.
+const SAVING_PATIENCE: Duration = Duration::from_secs(30);
 
 /// What becomes of the tasks that had ended without success.
 #[derive(Clone, Copy, PartialEq)]
@@ -32,7 +35,7 @@ impl Orchestrator {
     /// With `edited`, that becomes the plan. Tasks that have landed are kept by name, and so is the
     /// progress of those whose prompt, command or rewrite is unchanged.
     pub async fn resume(&self, id: &str, edited: Option<Plan>) -> Result<Id> {
-        self.go_on(id, edited, Failures::Retry).await
+        Box::pin(self.go_on(id, edited, Failures::Retry)).await
     }
 
     /// The jobs that the last daemon left, each with the lock that tells waiters to go on waiting.
@@ -61,90 +64,80 @@ impl Orchestrator {
         if !self.store().is_open(id).await? {
             return Ok(());
         }
-        let (git, host) = tokio::try_join!(self.git(&job.repo), self.host())?;
-        let job = JobContext::new(self.services.clone(), job.id, job.request, host, git, None);
-        Box::pin(actors::abandon(Arc::new(job), id, failure)).await
+        let job = self.open_job(&job.id).await?;
+        match id.is_plan() {
+            true => Box::pin(abandon_plan(&job, failure)).await,
+            false => Box::pin(abandon_task(&job, id, failure)).await,
+        }
+    }
+
+    /// Without an engine.
+    async fn open_job(&self, id: &Id) -> Result<Job> {
+        let job = self.job(id).await?;
+        let (git, host) = tokio::try_join!(self.git_of(&job), self.host())?;
+        Ok(Job::new(self.services.clone(), job.id, job.request, host, git, None))
     }
 
     async fn go_on(&self, id: &str, edited: Option<Plan>, failures: Failures) -> Result<Id> {
-        let mut job = self.store().job(&self.store().resolve(id).await?).await?;
-        let lock = tokio::time::timeout(LOCK_PATIENCE, self.store().lock(&job.id))
-            .await
-            .map_err(|_| is_running(&job.id))??;
-        let (git, host) = tokio::try_join!(self.git(&job.repo), self.host())?;
-        let is_edited = edited.is_some();
+        let store = self.store();
+        let id = store.job(&store.resolve(id).await?).await?.id;
+        let patience = if store.work(&id).await?.status().is_finished() { SAVING_PATIENCE } else { LOCK_PATIENCE };
+        let lock = tokio::time::timeout(patience, store.lock(&id)).await.map_err(|_| is_running(&id))??;
+        let mut job = self.open_job(&id).await?;
+        if id.is_plan() {
+            settle(&job).await?;
+        }
         match edited {
-            Some(plan) if job.id.is_plan() && job.request.evolve.is_none() => {
-                self.revise(&mut job, plan, &git, &host).await?
-            }
+            Some(plan) if id.is_plan() && job.request.evolve.is_none() => self.revise(&mut job, plan).await?,
             Some(_) => {
-                return Err(Failure::new(Code::InvalidInput, format!("{} has no plan file", job.id))
+                return Err(Failure::new(Code::InvalidInput, format!("{id} has no plan file"))
                     .hint("Resume it without a file."));
             }
-            None if self.store().work(&job.id).await?.status() == Status::Completed => return Ok(job.id),
-            None if failures == Failures::Keep && !self.store().is_open(&job.id).await? => return Ok(job.id),
+            None if store.work(&id).await?.status() == Status::Completed => return Ok(id),
+            None if failures == Failures::Keep && !store.is_open(&id).await? => return Ok(id),
             None => {}
         }
-        let mut open = self.store().tasks_of(&job.id).await?;
-        open.retain(|record| record.outcome.status != Status::Completed);
-        let mut to_do: Vec<_> = open
-            .iter()
-            .filter(|record| !record.progress.handed_in || job.id.is_plan())
-            .map(|record| record.task.clone())
-            .collect();
+        let mut open = store.tasks_of(&id).await?;
+        open.retain(|task| task.phase() != TaskPhase::Completed);
+        let needs_worker = |task: &&TaskState| !task.is_reviewed() || id.is_plan();
+        let mut to_do: Vec<_> = open.iter().filter(needs_worker).map(|task| task.task().clone()).collect();
         if let Some(evolve) = &job.request.evolve {
             // It decides for itself which candidates go on, and makes more.
-            (open, to_do) = (Vec::new(), vec![policy::evolve::task(evolve, &Evolution::default(), None, 0)]);
+            open.clear();
+            to_do = vec![policy::evolve::task(evolve, &Evolution::default(), None, 0)];
         }
-        let engine = self.engine_for(&to_do).await?;
+        job.engine = self.engine_for(&to_do).await?;
 
         let span = match &open[..] {
-            [record] if !job.id.is_plan() => spans::task(&job.id, record.task.traced_name(), record.task.action.kind()),
-            _ => spans::plan(&job.id),
+            [task] if !id.is_plan() => spans::task(&id, task.task().traced_name(), task.task().action.kind()),
+            _ => spans::plan(&id),
         };
         job.request.first_span.iter().for_each(|first| spans::link(&span, first));
-        let trace_id = spans::trace_id(&span);
+        let (sandbox, trace_id) = (job.host.level(), spans::trace_id(&span));
         if failures == Failures::Retry {
-            self.store().forget_commands(&job.id).await?;
+            store.forget_commands(&id).await?;
             let caller = self.shared.is_daemon.then(|| StoredEnvironment::of(&self.config().env));
-            self.store().set_caller(&job.id, caller.as_ref()).await?;
+            store.set_caller(&id, caller.as_ref()).await?;
         }
-        for record in
-            open.iter_mut().filter(|record| failures == Failures::Retry || !record.outcome.status.is_finished())
-        {
-            reopen(record);
-            // Its scope, its check or what is protected may have changed, so it is reviewed again.
-            record.progress.handed_in &= !is_edited;
-            record.progress.attempt.iter_mut().for_each(|attempt| attempt.is_outdated |= is_edited);
-            (record.outcome.sandbox, record.outcome.trace_id) = (host.level(), trace_id.clone());
-            self.store().write(Step::task(record)).await?;
+        for task in open.iter().filter(|task| failures == Failures::Retry || task.error().is_none()) {
+            store
+                .transition(task.version(), Transition::Resume { sandbox, trace_id: trace_id.clone() })
+                .await?
+                .map_err(Refusal::failure)?;
         }
-        if job.id.is_plan() {
-            let (mut outcome, landing) = self.store().plan(&job.id).await?;
-            // An optimisation that ran its course in vain gets as much again.
-            if let Some(evolution) = outcome
-                .evolution
-                .as_mut()
-                .filter(|_| outcome.error.as_ref().is_some_and(|failure| failure.code == Code::NotBetter))
-            {
-                (evolution.resumed_after, evolution.stopped_by, evolution.elapsed_secs) =
-                    (evolution.generation(), None, 0.0);
+        if id.is_plan() {
+            let plan = store.plan(&id).await?;
+            if failures == Failures::Retry || plan.phase() != PlanPhase::Stopping {
+                store
+                    .plan_transition(plan.version(), PlanTransition::Resume { sandbox, trace_id })
+                    .await?
+                    .map_err(Refusal::failure)?;
             }
-            let outcome =
-                PlanOutcome { status: Status::Queued, error: None, sandbox: host.level(), trace_id, ..outcome };
-            self.store().write(Step::reopened(&outcome, landing.as_ref())).await?;
         }
-        let session = open.first().and_then(|record| record.outcome.session_id.as_deref());
-        self.launch(
-            JobContext::new(self.services.clone(), job.id.clone(), job.request, host, git, engine),
-            session,
-            lock,
-            span,
-        );
-        Ok(job.id)
+        self.launch(job, lock, span).await.map(|()| id)
     }
 
-    async fn revise(&self, job: &mut Job, mut plan: Plan, git: &Git, host: &Host) -> Result<()> {
+    async fn revise(&self, job: &mut Job, mut plan: Plan) -> Result<()> {
         if plan.branch.take().is_some_and(|branch| branch != job.request.branch) {
             let failure = Failure::new(
                 Code::InvalidPlan,
@@ -153,54 +146,45 @@ impl Orchestrator {
             return Err(failure.hint("Restore `branch`, or run the file as a new plan."));
         }
         let (tasks, _) =
-            expand(&plan, &git.repo, &Base { commit: job.request.base.clone(), is_snapshot: false }).await?;
-        let mut known: HashMap<_, _> = self
-            .store()
-            .tasks_of(&job.id)
-            .await?
-            .into_iter()
-            .map(|record| (record.task.name.clone(), record))
-            .collect();
-        let mut work = Vec::new();
-        for task in &tasks {
-            let is_kept = |old: &TaskRecord| task.action == old.task.action || old.outcome.status == Status::Completed;
-            let fresh =
-                || Outcome { plan_id: Some(job.id.clone()), ..Outcome::queued(Id::for_task(), task, host.level(), "") };
-            work.push(NewWork::task(
-                task,
-                &known.remove(&task.name).filter(is_kept).map_or_else(fresh, |old| old.outcome),
-            ));
+            expand(&plan, &job.git.repo, &Base { commit: job.request.base.clone(), is_snapshot: false }).await?;
+        let known = self.store().tasks_of(&job.id).await?;
+        let mut known: HashMap<_, _> = known.into_iter().map(|task| (task.task().name.clone(), task)).collect();
+        let has_landed = |old: &TaskState| old.phase() == TaskPhase::Completed;
+        let (mut kept, mut new, mut dropped) = (Vec::new(), Vec::new(), Vec::new());
+        for task in tasks {
+            match known.remove(&task.name) {
+                Some(old) if task.action == old.task().action || has_landed(&old) => kept.push((old.version(), task)),
+                old => {
+                    dropped.extend(old);
+                    new.push(TaskState::new(Id::for_task(), task, Some(job.id.clone()), job.host.level(), ""));
+                }
+            }
         }
-        for TaskRecord { task, outcome, .. } in
-            known.into_values().filter(|old| old.outcome.status == Status::Completed)
-        {
-            work.push(NewWork::task(&Task { after: Vec::new(), session: None, ..task }, &outcome));
+        for old in known.into_values() {
+            match has_landed(&old) {
+                true => kept.push((
+                    old.version(),
+                    Task { after: Vec::new(), session: None, check: None, ..old.task().clone() },
+                )),
+                false => dropped.push(old),
+            }
         }
         let project = &self.config().project;
         job.request.check = plan.check.or_else(|| project.check.clone());
-        (job.request.protect, job.request.allow_red_base) =
-            ([&project.protect[..], &plan.protect].concat(), plan.allow_red_base);
-        let before = self.store().tasks_of(&job.id).await?;
-        self.store().revise(job, work).await?;
-        for mut record in before.into_iter().filter(|record| record.progress.attempt.is_some()) {
-            if self.store().task(&record.outcome.id).await.is_err() {
-                Box::pin(actors::fleet::call_off(&self.services, &mut record.progress.attempt)).await;
+        job.request.protect = [&project.protect[..], &plan.protect].concat();
+        job.request.allow_red_base = plan.allow_red_base;
+        for old in dropped {
+            // Its ref stays, and must have all of its work.
+            if old.may_have_more_work() {
+                job.git.recover(old.id()).await?;
             }
+            Box::pin(fleet::call_off(&self.services, &mut old.progress().ticket.clone())).await;
         }
-        Ok(())
+        let kept = kept.into_iter().map(|(version, task)| (version, Transition::Redefine(Box::new(task)))).collect();
+        self.store().revise(&job.id, &job.request, kept, new).await
     }
 }
 
 fn is_running(job: &Id) -> Failure {
     Failure::new(Code::AlreadyRunning, format!("{job} is running"))
-}
-
-fn reopen(record: &mut TaskRecord) {
-    if let Some(failure) = &record.outcome.error {
-        if matches!(failure.code, Code::GaveUp | Code::Looping) {
-            record.progress.news = Some(TRY_AGAIN.to_owned());
-        }
-        record.renew();
-    }
-    record.requeue();
 }

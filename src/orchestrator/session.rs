@@ -2,29 +2,30 @@
 
 use std::path::Path;
 
-use super::Orchestrator;
-use crate::actors::{self, family};
-use crate::git;
+use super::handle::Orchestrator;
+use crate::git::start_ref;
+use crate::landing::untaken;
 use crate::model::{Code, Failure, Outcome, Result};
-use crate::store::{Step, TaskRecord};
+use crate::policy::lifecycle::{Command, Refusal, TaskState};
 
 impl Orchestrator {
     /// The task on which [`Orchestrator::land`] takes all of a session's work.
     pub async fn session_tip(&self, dir: &Path, session: &str) -> Result<Option<Outcome>> {
         match self.tip(dir, session).await? {
             // It failed and changed nothing, which is no reason to hold back the work before it.
-            Some(tip) if tip.outcome.commit.is_none() && tip.outcome.error.is_some() => {
-                let earlier = actors::untaken(self.store(), &tip).await?.0;
-                Ok(earlier.into_iter().map(|task| task.outcome).find(|task| task.commit.is_some()))
+            Some(tip) if tip.progress().commit.is_none() && tip.error().is_some() => {
+                let earlier = untaken(self.store(), &tip).await?.0;
+                Ok(earlier.into_iter().map(TaskState::outcome).find(|task| task.commit.is_some()))
             }
-            tip => Ok(tip.map(|tip| tip.outcome)),
+            tip => Ok(tip.map(TaskState::outcome)),
         }
     }
 
     /// What a session has changed and the user doesn't have yet, as a git diff.
     pub async fn session_diff(&self, dir: &Path, session: &str) -> Result<Vec<u8>> {
-        let Some(tip) = self.tip(dir, session).await?.filter(|tip| !tip.outcome.applied) else { return Ok(Vec::new()) };
-        match actors::untaken(self.store(), &tip).await?.1 {
+        let Some(tip) = self.tip(dir, session).await?.filter(|tip| !tip.is_applied()) else { return Ok(Vec::new()) };
+        let commit = tip.progress().commit.clone().or(tip.progress().base.clone());
+        match untaken(self.store(), &tip).await?.1.zip(commit) {
             Some((base, commit)) => self.git(dir).await?.repo.diff(&base, &commit).await,
             None => Ok(Vec::new()),
         }
@@ -35,31 +36,31 @@ impl Orchestrator {
     pub async fn undo(&self, dir: &Path, session: &str) -> Result<Option<Outcome>> {
         let (mut undone, mut next) = (Vec::new(), self.tip(dir, session).await?);
         while let Some(task) = next.take() {
-            if !task.outcome.status.is_finished() && self.is_pending(&task.outcome.id).await? {
-                return Err(Failure::new(Code::AlreadyRunning, format!("{} is running", task.outcome.id)));
+            if task.is_open() && self.is_pending(task.id()).await? {
+                return Err(Failure::new(Code::AlreadyRunning, format!("{} is running", task.id())));
             }
-            if let (None, Some(earlier)) = (&task.outcome.commit, &task.progress.predecessor) {
+            if let (None, Some(earlier)) = (&task.progress().commit, &task.progress().predecessor) {
                 next = self.store().standing(self.store().task(earlier).await?).await?;
             }
             undone.push(task);
         }
-        let Some(last) = undone.last().map(|task| task.outcome.clone()) else { return Ok(None) };
+        let Some(last) = undone.last().map(|task| task.clone().outcome()) else { return Ok(None) };
         let Some((base, commit)) = last.base.clone().zip(last.commit.clone()) else { return Ok(None) };
         if last.applied {
             let git = self.git(dir).await?;
             let reverted = git.repo.commit(&git.repo.tree_of(&base).await?, Some(&commit), "Undo").await?;
-            actors::apply(self.store(), &git, commit, reverted).await?;
+            git.keep([(start_ref(&last.id), reverted.clone())]).await?;
+            git.apply(vec![(commit, reverted)]).await?;
         }
-        for mut task in undone {
-            (task.progress.is_undone, task.outcome.applied) = (true, false);
-            self.store().write(Step::task(&task)).await?;
+        for task in undone {
+            self.store().command(task.id(), Command::Undo).await?.map_err(Refusal::failure)?;
         }
         Ok(Some(last))
     }
 
-    async fn tip(&self, dir: &Path, session: &str) -> Result<Option<TaskRecord>> {
-        let (store, repo) = (self.store(), git::root_of(dir, self.config()).await?);
-        let Some(session) = store.session(&repo, family(session)).await? else { return Ok(None) };
+    async fn tip(&self, dir: &Path, session: &str) -> Result<Option<TaskState>> {
+        let (store, repo) = (self.store(), self.checkout(Some(dir)).await?.unwrap_or_default());
+        let Some(session) = store.session(&repo, session).await? else { return Ok(None) };
         match store.members(&session, None).await.1 {
             Some(last) => store.standing(last).await,
             None => Ok(None),

@@ -4,8 +4,7 @@ use std::path::Path;
 
 use futures_util::TryStreamExt;
 
-use super::Orchestrator;
-use crate::git;
+use super::handle::Orchestrator;
 use crate::model::{Id, Result, Stats, Timeline, Work};
 use crate::policy::timeline::{Drawing, Tally};
 use crate::protocols::jaeger;
@@ -29,11 +28,7 @@ impl Orchestrator {
 
     /// What the work of the repository that holds `dir` has cost, or without one all work.
     pub async fn stats(&self, dir: Option<&Path>) -> Result<Stats> {
-        let repo = match dir {
-            Some(dir) => Some(git::root_of(dir, self.config()).await?),
-            None => None,
-        };
-        self.tally(self.store().jobs(repo.as_deref()).await?).await
+        self.tally(self.store().jobs(self.checkout(dir).await?).await?).await
     }
 
     async fn tally(&self, ids: Vec<Id>) -> Result<Stats> {
@@ -48,7 +43,7 @@ impl Orchestrator {
     async fn draw(&self, work: &Work) -> Result<Timeline> {
         let (store, id) = (self.store(), work.id());
         let records = if id.is_plan() { store.tasks_of(id).await? } else { vec![store.task(id).await?] };
-        let tasks: Vec<_> = records.into_iter().map(|record| record.task).collect();
+        let tasks: Vec<_> = records.iter().map(|record| record.task().clone()).collect();
         let mut drawing = Drawing::new(work, &tasks, store.origin(id).await?.created_ms);
         let mut events = self.history(id).await?;
         while let Some(event) = events.try_next().await? {

@@ -10,15 +10,13 @@ use tokio::sync::broadcast::error::RecvError;
 use tokio::sync::watch;
 use tokio::time::Instant;
 
-use super::{Orchestrator, POLL};
-use crate::actors::Services;
+use super::handle::{Orchestrator, POLL};
+use crate::job::Services;
 use crate::model::{Code, Event, Id, Live, OrFail, Result, Work};
 use crate::protocols::text::printable;
 
 /// How long a daemon's work is waited for while no daemon has it.
 const RESTART_GRACE: Duration = Duration::from_secs(10);
-/// This process wakes those who wait for its own work, so they look only as a safeguard.
-const OWN_POLL: Duration = Duration::from_secs(10);
 /// Quick steps are read together, so that a reader doesn't compete with each write for the journal.
 const GATHER: Duration = Duration::from_millis(25);
 
@@ -29,7 +27,7 @@ impl Orchestrator {
         while !watcher.is_over().await? {
             watcher.next_change().await;
         }
-        self.store().work(&watcher.id).await
+        self.work(&watcher.id).await
     }
 
     /// The events so far of a task, or of a plan and its tasks.
@@ -136,7 +134,11 @@ impl Watcher {
     }
 
     async fn next_change(&mut self) {
-        let patience = if self.services.running.contains_key(&self.job) { OWN_POLL } else { POLL };
-        let _ = tokio::time::timeout(patience, self.changes.changed()).await;
+        // This process says when its own work changes. Another's is found by looking again.
+        let is_own = self.services.running.contains(&self.job);
+        tokio::select! {
+            _ = self.changes.changed() => {}
+            () = tokio::time::sleep(POLL), if !is_own => {}
+        }
     }
 }

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::graph::Graph;
+use crate::model::{Code, Failure};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum State {
@@ -45,6 +46,10 @@ impl Schedule {
         if !std::mem::replace(&mut self.has_released[task], true) {
             self.release(task, true);
         }
+        self.is_ready_to_land(task)
+    }
+
+    pub fn is_ready_to_land(&self, task: usize) -> bool {
         self.graph.group(task).iter().all(|&member| matches!(self.states[member], State::HandedIn | State::Landed))
     }
 
@@ -90,9 +95,12 @@ impl Schedule {
         self.states[task] == State::Landed
     }
 
-    /// The tasks that have neither landed nor been lost.
-    pub fn open(&self) -> Vec<usize> {
-        (0..self.states.len()).filter(|&task| !self.is_lost(task) && !self.has_landed(task)).collect()
+    pub fn is_open(&self, task: usize) -> bool {
+        !self.is_lost(task) && !self.has_landed(task)
+    }
+
+    pub fn has_lost_any(&self) -> bool {
+        self.states.contains(&State::Lost)
     }
 
     /// A task's own group goes on when it hands in; all others wait until it has landed.
@@ -105,6 +113,35 @@ impl Schedule {
                 }
             }
         }
+    }
+}
+
+/// Notices a run of failures with one cause, after which the rest would fail too.
+#[derive(Default)]
+pub struct Streak(Option<(Failure, usize)>);
+
+impl Streak {
+    const LONGEST: usize = 5;
+
+    /// Returns whether this failure completes the run.
+    pub fn fail(&mut self, failure: &Failure) -> bool {
+        // These say something about one task, however alike they read.
+        let is_own =
+            matches!(failure.code, Code::Cancelled | Code::DependencyFailed | Code::NoChanges | Code::BudgetExhausted);
+        if is_own || self.cause().is_some() {
+            return false;
+        }
+        let alike = self.0.take().filter(|(last, _)| last.code == failure.code && last.message == failure.message);
+        self.0 = Some((failure.clone(), alike.map_or(1, |(_, count)| count + 1)));
+        self.cause().is_some()
+    }
+
+    pub fn succeed(&mut self) {
+        self.0.take_if(|(_, count)| *count < Self::LONGEST);
+    }
+
+    pub fn cause(&self) -> Option<&Failure> {
+        self.0.as_ref().filter(|(_, count)| *count >= Self::LONGEST).map(|(failure, _)| failure)
     }
 }
 
@@ -149,6 +186,7 @@ mod tests {
         schedule.hand_in(0);
         start_all(&mut schedule);
         assert_eq!(schedule.lose(2), [0, 3]);
-        assert_eq!((schedule.is_lost(1), schedule.open()), (true, vec![4]));
+        let open: Vec<_> = (0..5).filter(|&task| schedule.is_open(task)).collect();
+        assert_eq!((schedule.is_lost(1), open), (true, vec![4]));
     }
 }

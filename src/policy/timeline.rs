@@ -263,15 +263,17 @@ impl Tally {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::{Failure, Oid, Outcome, SandboxLevel, ToolCall, Usage};
+    use crate::model::{Failure, Oid, SandboxLevel, ToolCall, Usage};
+    use crate::policy::lifecycle::TaskState;
 
     #[test]
     fn a_killed_task_has_its_phases_and_its_totals() {
         let task = Task::prompt("Secret").named("Secret");
-        let mut outcome = Outcome::queued(Id::for_task(), &task, SandboxLevel::None, "");
+        let mut outcome = TaskState::new(Id::for_task(), task.clone(), None, SandboxLevel::None, "").outcome();
         let usage = Usage { turns: 1, input_tokens: 1000, cached_tokens: 600, output_tokens: 50 };
         outcome.usage = usage;
-        outcome.fail(Failure::new(Code::Interrupted, ""));
+        outcome.status = Status::Interrupted;
+        outcome.error = Some(Failure::new(Code::Interrupted, ""));
         let timing = Timing { retry_ms: 0, queue_ms: 300, first_token_ms: 200, decode_ms: 500 };
         let (text, call_id) = (String::new(), String::new());
         let events = [

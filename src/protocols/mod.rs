@@ -3,10 +3,10 @@
 pub mod arguments;
 pub mod chat;
 pub mod declared;
+pub mod figure;
 mod headline;
 pub mod jaeger;
 pub mod lineage;
-pub mod metric;
 pub mod metrics;
 pub mod patch;
 pub mod plan_file;

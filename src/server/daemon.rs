@@ -14,24 +14,15 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::{AbortOnDropHandle, TaskTracker};
 
 use super::registry::{DRAINING, Entry, LOCK, Program, Registry};
-use super::{Submission, Toolset, caller, client, http};
+use super::service::{Role, Service};
+use super::{client, http};
 use crate::config::Config;
-use crate::model::{Code, EventKind, Failure, Id, OrFail, Result};
+use crate::model::{Code, Failure, Id, Result};
 use crate::orchestrator::Orchestrator;
-use crate::store::{Lock, Step};
+use crate::store::Lock;
 
 const TICK: Duration = Duration::from_millis(500);
 const RETENTION_PAUSE: Duration = Duration::from_secs(3600);
-/// The variables that say where spans go, which is one place for a whole process.
-const COLLECTOR: [&str; 2] = ["OTEL_EXPORTER_OTLP_TRACES_ENDPOINT", "OTEL_EXPORTER_OTLP_ENDPOINT"];
-
-/// Who started a daemon.
-pub enum Role {
-    /// The user, in this folder, with these toolsets at `/mcp`.
-    Foreground(PathBuf, Vec<Toolset>),
-    /// A client that needed one. It has no folder of its own, and exits when long idle.
-    OnDemand,
-}
 
 /// What the process should do once [`serve`] has returned.
 pub enum Ending {
@@ -39,22 +30,6 @@ pub enum Ending {
     Exit,
     /// Become this newer binary.
     Replace(PathBuf),
-}
-
-/// What the daemon's routes and tools share.
-pub struct Service {
-    pub orchestrator: Arc<Orchestrator>,
-    pub role: Role,
-    pub port: u16,
-    pub token: String,
-    /// Has a member for each request or submission in flight.
-    pub requests: TaskTracker,
-    /// Has a member for each submission that is not a job yet.
-    starting: TaskTracker,
-    pub last_request: watch::Sender<Instant>,
-    pub stop: CancellationToken,
-    /// A newer binary that a client has.
-    pub successor: watch::Sender<Option<Program>>,
 }
 
 /// Runs the daemon. `listening` is told the port and the token. `stop` ends it.
@@ -135,18 +110,6 @@ pub async fn serve(
 }
 
 impl Service {
-    pub fn is_on_demand(&self) -> bool {
-        matches!(self.role, Role::OnDemand)
-    }
-
-    pub fn dir(&self) -> Option<&std::path::Path> {
-        if let Role::Foreground(dir, _) = &self.role { Some(dir) } else { None }
-    }
-
-    fn is_busy(&self) -> bool {
-        self.orchestrator.active() > 0 || !self.requests.is_empty()
-    }
-
     /// Returns when it should take no more work, with the binary that is to follow it if there is one.
     async fn until_done(&self, own: &Program) -> Option<Program> {
         let (idle_time, mut offers) =
@@ -168,42 +131,6 @@ impl Service {
                 return None;
             }
         }
-    }
-
-    /// An orchestrator with the settings of the submission's caller. It makes the submission's folder absolute.
-    pub async fn for_caller(&self, submission: &mut Submission) -> Result<Orchestrator> {
-        let own = self.orchestrator.config();
-        let env = submission.env.take().map_or_else(|| own.env.clone(), |env| env.into_iter().collect());
-        if let Some(name) =
-            COLLECTOR.iter().find(|name| env.get(name).is_some_and(|url| own.env.get(name) != Some(url)))
-        {
-            let failure = Failure::new(Code::SettingsDiffer, format!("the daemon was started with another {name}"));
-            return Err(failure
-                .hint("Run `brant stop`, so that the next daemon gets yours; its work goes on there. Or unset it."));
-        }
-        if submission.resume.is_none() {
-            submission.cwd =
-                Some(caller::folder(submission.cwd.as_ref().and_then(|dir| dir.to_str()), self.dir(), own)?);
-        }
-        self.orchestrator.with_config(Config::load_with(submission.dir(&self.orchestrator).await?, env)?)
-    }
-
-    /// Sees the submission through even if its client goes away.
-    pub async fn submit(self: &Arc<Self>, mut submission: Submission) -> Result<Id> {
-        let service = self.clone();
-        let start = async move {
-            let most = service.orchestrator.config().server.max_jobs;
-            let _place = service.starting.token();
-            if service.orchestrator.active() + service.starting.len() > most {
-                return Err(Failure::new(
-                    Code::QueueFull,
-                    format!("the daemon has {most} unfinished plans and tasks, which is its limit"),
-                ));
-            }
-            let orchestrator = service.for_caller(&mut submission).await?;
-            submission.start(&orchestrator).await
-        };
-        self.requests.spawn(Box::pin(start)).await.or_fail(Code::Crashed, "starting the work")?
     }
 }
 
@@ -239,8 +166,10 @@ async fn adopt(orchestrator: Arc<Orchestrator>, mut orphans: Vec<(Id, Option<Loc
                 continue;
             }
             if !is_elsewhere && told.insert(id.clone()) {
-                let note = EventKind::Note { text: format!("the daemon is waiting to go on with this: {failure}") };
-                let _ = orchestrator.store().write(Step::of(&id).event(&note)).await;
+                let _ = orchestrator
+                    .store()
+                    .note(&id, format!("the daemon is waiting to go on with this: {failure}"))
+                    .await;
             }
             orphans.push((id, claim));
         }

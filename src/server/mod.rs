@@ -9,10 +9,16 @@ mod declared;
 mod http;
 mod mcp;
 mod registry;
+mod service;
 mod submission;
 mod views;
 
 pub use client::Daemon;
-pub use daemon::{Ending, Role, serve};
+pub use daemon::{Ending, serve};
 pub use mcp::{Toolset, serve_stdio};
+pub use service::Role;
 pub use submission::Submission;
+
+pub use crate::engine::all_failed;
+pub use crate::policy::evolve::figure;
+pub use crate::store::now_ms;

@@ -62,9 +62,9 @@ impl Submission {
     pub async fn start(self, orchestrator: &Orchestrator) -> Result<Id> {
         let options = self.options();
         match (self.plan()?, self.task, self.evolve, self.resume) {
-            (None, Some(task), None, None) => orchestrator.dispatch(task, options).await,
-            (Some(plan), None, None, None) => orchestrator.dispatch_plan(plan, options).await,
-            (None, None, Some(evolve), None) => orchestrator.evolve(evolve, options).await,
+            (None, Some(task), None, None) => Box::pin(orchestrator.dispatch(task, options)).await,
+            (Some(plan), None, None, None) => Box::pin(orchestrator.dispatch_plan(plan, options)).await,
+            (None, None, Some(evolve), None) => Box::pin(orchestrator.evolve(evolve, options)).await,
             (.., Some(_)) if options.apply || options.base.is_some() => {
                 Err(Failure::new(Code::InvalidInput, "resumed work keeps the `apply` and `base` that it had")
                     .hint("Leave them out, and land the work afterwards."))

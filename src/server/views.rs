@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use serde_json::{Value, json};
 
-use crate::model::{Outcome, Result, Status, Work};
+use crate::model::{Notice, NoticeCode, Outcome, Result, Status, Work};
 use crate::orchestrator::Orchestrator;
 use crate::protocols::text::{clip, some_of};
 use crate::store::now_ms;
@@ -70,14 +70,15 @@ pub fn outcome(work: &Work, tasks: Range<usize>) -> Value {
 
 fn bounded(task: &Outcome, files: usize, summary_bytes: usize) -> Outcome {
     let mut task = Outcome { summary: clip(&task.summary, summary_bytes).into_owned(), ..task.clone() };
-    task.warnings.truncate(MAX_WARNINGS);
+    task.notices.truncate(MAX_WARNINGS);
     if task.files_changed.len() > files {
-        task.warnings.push(format!(
-            "only {files} of the {} changed files are listed; the diff has all",
-            task.files_changed.len()
+        task.notices.push(Notice::new(
+            NoticeCode::Truncated,
+            format!("only {files} of the {} changed files are listed; the diff has all", task.files_changed.len()),
         ));
         task.files_changed.truncate(files);
     }
+    task.warnings = Notice::messages(&task.notices);
     task
 }
 
@@ -161,12 +162,8 @@ pub async fn recent(
     range: Range<usize>,
     keep: impl Fn(&Work) -> bool,
 ) -> Result<(Vec<Work>, Option<usize>)> {
-    let repo = match dir {
-        Some(dir) => Some(crate::git::root_of(dir, orchestrator.config()).await?),
-        None => None,
-    };
     let mut found = Vec::new();
-    for job in orchestrator.store().jobs(repo.as_deref()).await?.iter().rev() {
+    for job in orchestrator.store().jobs(orchestrator.checkout(dir).await?).await?.iter().rev() {
         found.extend(orchestrator.store().work(job).await.ok().filter(&keep));
         if found.len() > range.end {
             break;

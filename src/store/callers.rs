@@ -1,6 +1,6 @@
 //! Who asked the daemon for a job, so that the next daemon can go on with it.
 
-use super::{Store, json, parse};
+use super::journal::{Store, json, parse};
 use crate::config::StoredEnvironment;
 use crate::model::{Id, Result};
 

@@ -8,7 +8,9 @@ use rusqlite::{Connection, ErrorCode, TransactionBehavior};
 use crate::model::{Code, Failure, OrFail, Result};
 
 /// Step N takes a journal from version N to N + 1. A released step never changes.
-const MIGRATIONS: &[&str] = &["
+const MIGRATIONS: &[&str] = &[FORMAT_1, FORMAT_2];
+
+const FORMAT_1: &str = "
     CREATE TABLE jobs (
         id TEXT PRIMARY KEY,
         repo TEXT NOT NULL,
@@ -56,7 +58,33 @@ const MIGRATIONS: &[&str] = &["
         state TEXT NOT NULL,
         PRIMARY KEY (repo, name)
     );
-"];
+";
+
+const FORMAT_2: &str = "
+    CREATE TABLE checkouts (
+        key TEXT PRIMARY KEY,
+        path TEXT NOT NULL,
+        identity TEXT UNIQUE
+    );
+    INSERT INTO checkouts (key, path) SELECT DISTINCT repo, repo FROM jobs;
+    CREATE TABLE verdicts (
+        seq INTEGER PRIMARY KEY,
+        job_id TEXT NOT NULL REFERENCES jobs ON DELETE CASCADE,
+        session TEXT,
+        tree TEXT NOT NULL,
+        command TEXT NOT NULL,
+        passed INTEGER NOT NULL,
+        result TEXT NOT NULL
+    );
+    CREATE INDEX verdicts_of_tree ON verdicts (tree, command);
+    CREATE INDEX verdicts_of_job ON verdicts (job_id);
+    UPDATE work SET progress = json_set(progress,
+        '$.last_steer', (SELECT coalesce(max(seq), 0) FROM commands WHERE work_id = work.id AND kind = 'steer'),
+        '$.extra_turns', (SELECT min(coalesce(sum(body), 0), 1 << 31) FROM commands WHERE work_id = work.id AND kind = 'extend'))
+    WHERE task IS NOT NULL;
+    UPDATE work SET progress = json_set(progress, '$.is_landing', json('true')) WHERE id IN
+        (SELECT value ->> 0 FROM work plan, json_each(plan.progress, '$.tasks') WHERE plan.task IS NULL);
+";
 
 const LOCK_PATIENCE: Duration = Duration::from_secs(15);
 

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{Store, now_ms, parse};
+use super::journal::{Store, now_ms, parse};
 use crate::model::Result;
 
 const KEPT: u32 = 100;

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{Store, now_ms};
+use super::journal::{Store, now_ms};
 use crate::model::{Id, Result};
 
 impl Store {
@@ -23,15 +23,13 @@ impl Store {
     /// Deletes a job with its tasks and events, and the sessions that this leaves without a task.
     pub async fn delete(&self, job: &Id) -> Result<()> {
         let id = job.clone();
-        self.with(move |connection| {
-            let transaction = connection.transaction_with_behavior(rusqlite::TransactionBehavior::Immediate)?;
-            transaction.execute("DELETE FROM jobs WHERE id = ?", [id.as_str()])?;
-            let sql = "DELETE FROM sessions WHERE NOT EXISTS (SELECT 1 FROM json_each(state, '$.tasks') JOIN work ON work.id = json_each.value)";
-            transaction.execute(sql, [])?;
-            transaction.commit()
+        self.write(move |transaction| {
+            transaction.sql.execute("DELETE FROM jobs WHERE id = ?", [id.as_str()])?;
+            // One that has never had a task holds a name for a task that is queued.
+            let sql = "DELETE FROM sessions WHERE json_array_length(state, '$.tasks') > 0 AND NOT EXISTS \
+                (SELECT 1 FROM json_each(state, '$.tasks') JOIN work ON work.id = json_each.value)";
+            transaction.sql.execute(sql, []).map(drop)
         })
-        .await?;
-        let _ = std::fs::remove_file(self.lock_path(job));
-        Ok(())
+        .await
     }
 }

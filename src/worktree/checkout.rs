@@ -13,18 +13,13 @@ use std::sync::Arc;
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
-use super::disk::{self, Time};
-use super::{Layer, Worktree, blocking};
+use super::disk::{self, Time, blocking};
+use super::layer::Layer;
+use super::pool::{Submodule, Worktree};
 use crate::files::os_path;
 use crate::git::{Git, split_paths};
 use crate::model::{Code, Failure, Oid, OrFail, Result, digest_of};
 use crate::sandbox::{Host, Place};
-
-#[derive(Debug)]
-pub struct Submodule {
-    pub path: String,
-    git_dir: PathBuf,
-}
 
 /// A worktree's state when it was handed out. The file's own time says when that was.
 #[derive(Default, Deserialize, Serialize)]

@@ -1,5 +1,6 @@
 //! Walking, copying and removing whole folders. No link is ever followed.
 
+use crate::model::{Code, OrFail};
 use std::fs::{self, Metadata, Permissions};
 use std::io;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
@@ -95,4 +96,14 @@ pub fn is_same_file(a: &Metadata, b: &Metadata) -> bool {
 
 pub fn move_to(from: &Path, to: &Path) -> io::Result<()> {
     to.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| fs::rename(from, to))
+}
+
+/// Runs file system work off the async threads.
+pub async fn blocking<T: Send + 'static>(
+    doing: &str,
+    work: impl FnOnce() -> io::Result<T> + Send + 'static,
+) -> crate::model::Result<T> {
+    let result = tokio::task::spawn_blocking(work).await.or_fail(Code::Crashed, doing)?;
+    let is_full = result.as_ref().is_err_and(|error| error.kind() == io::ErrorKind::StorageFull);
+    result.or_fail(if is_full { Code::DiskFull } else { Code::Io }, doing)
 }

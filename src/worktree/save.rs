@@ -4,15 +4,15 @@ use std::fs;
 use std::io;
 use std::os::unix::fs::{FileTypeExt, PermissionsExt};
 use std::path::Path;
-use std::sync::Arc;
 use std::time::Duration;
 
 use cap_std::fs::Dir;
 use serde::{Deserialize, Serialize};
 
-use super::{Worktree, blocking, disk, pool};
+use super::disk::{self, blocking};
+use super::pool::{Worktree, pool};
 use crate::files::os_path;
-use crate::git::{Repo, task_ref, update_index};
+use crate::git::{RefWriter, salvage_ref, task_ref, update_index};
 use crate::model::{Code, Failure, Id, Oid, OrFail, Result};
 use crate::sandbox::Place;
 
@@ -20,7 +20,7 @@ use crate::sandbox::Place;
 const LITTER: &[&str] = &["__pycache__/", ".pytest_cache/", ".mypy_cache/", ".ruff_cache/"];
 
 /// The message of a commit that holds all that a dead worker left.
-pub const SALVAGED: &str = "Unfinished work, saved after an interruption";
+const SALVAGED: &str = "Unfinished work, saved after an interruption";
 
 /// The task whose work is in a worktree, and what is needed to save it for that task.
 #[derive(Deserialize, Serialize)]
@@ -32,12 +32,13 @@ struct Owner {
 }
 
 /// Saves what a dead worker of this task left in a worktree.
-pub async fn recover(repo: &Arc<Repo>, id: &Id) -> Result<()> {
+pub async fn recover(refs: &RefWriter, id: &Id) -> Result<()> {
+    let repo = &refs.0;
     for folder in fs::read_dir(pool(repo)).into_iter().flatten().flatten().map(|entry| entry.path()) {
         // Its keeper holds the lock until the last of its commands is dead.
         while read_owner(&folder).is_some_and(|owner| owner.id == *id) {
             match Worktree::try_lease(repo, folder.clone())? {
-                Some(worktree) => worktree.salvage().await?,
+                Some(worktree) => worktree.salvage(refs).await?,
                 None => tokio::time::sleep(Duration::from_millis(20)).await,
             }
         }
@@ -63,12 +64,12 @@ impl Worktree {
         disk::remove(&self.folder.join("owner")).or_fail(Code::Io, self.folder.display())
     }
 
-    pub(super) async fn salvage(&self) -> Result<()> {
+    pub(super) async fn salvage(&self, refs: &RefWriter) -> Result<()> {
         let Some(owner) = read_owner(&self.folder) else { return Ok(()) };
         if self.tree().is_dir() && self.index().is_file() {
             let tree = self.save_without(&owner.excludes).await?;
             let commit = self.repo.commit(&tree, Some(&owner.head), SALVAGED).await?;
-            self.repo.set_ref(&task_ref(&owner.id), &commit).await?;
+            refs.set([(task_ref(&owner.id), &commit), (salvage_ref(&owner.id), &commit)]).await?;
         }
         self.disclaim()
     }

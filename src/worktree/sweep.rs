@@ -4,8 +4,8 @@ use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use super::layer::remove_if_unused;
-use super::{blocking, disk};
+use super::disk::{self, blocking};
+use super::layers::remove_if_unused;
 use crate::model::Result;
 
 /// A layer that is still being made has no lock yet.

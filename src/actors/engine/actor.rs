@@ -10,7 +10,8 @@ use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::{Lease, Pulse, Report, recovery};
+use super::messages::{Lease, Message, Pulse, Report};
+use super::recovery;
 use crate::actors::address::{Answer, RestartBudget, tell};
 use crate::config::EngineConfig;
 use crate::engine::Client;
@@ -30,15 +31,6 @@ pub struct Setup {
     pub config: EngineConfig,
     pub clients: Vec<Client>,
     pub store: Store,
-}
-
-pub enum Message {
-    Ask { seat: SeatId, ask: Ask, answer: Answer<Lease> },
-    Finish { seat: SeatId, report: Report },
-    Leave(SeatId),
-    Measured(usize, Option<Metrics>),
-    Recovered(usize),
-    Wake,
 }
 
 pub struct EngineActor;
@@ -125,6 +117,8 @@ impl Actor for EngineActor {
                 (health.recovering, health.outage) = (None, CancellationToken::new());
                 state.admission.set_up(engine, true);
             }
+            #[cfg(test)]
+            Message::Crash => panic!("a test asked for a crash"),
             Message::Wake => {
                 state.alarm = None;
                 (0..state.engines.len()).for_each(|engine| state.look_for_wedge(engine));

@@ -4,7 +4,7 @@ pub mod protect;
 pub mod trial;
 
 use crate::model::{Candidate, Code, Evolution, Evolve, Failure, Globs, Result, Stop, Task, Verdict};
-use crate::protocols::metric::Metric;
+use crate::protocols::figure::Metric;
 use crate::protocols::text::headline;
 
 const PROMPT: &str = include_str!("../../../config/prompts/evolve.md");

@@ -11,7 +11,7 @@ use serde_json::json;
 
 use super::extract::{Reply, Shared};
 use crate::model::{Code, Failure, Result, Work};
-use crate::server::daemon::Service;
+use crate::server::service::Service;
 use crate::server::views;
 
 pub fn routes() -> Router<Arc<Service>> {

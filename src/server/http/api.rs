@@ -15,8 +15,8 @@ use serde_json::json;
 use super::extract::{Body, Query, Reply, Shared, text_of};
 use crate::model::{Code, EventKind, Failure, Result};
 use crate::orchestrator::Cleanup;
-use crate::server::daemon::Service;
 use crate::server::registry::Program;
+use crate::server::service::Service;
 use crate::server::{Submission, caller, views};
 
 const MAX_LIMIT: usize = 500;

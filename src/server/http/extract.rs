@@ -12,7 +12,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use crate::model::{Code, Failure, OrFail, Result};
-use crate::server::daemon::Service;
+use crate::server::service::Service;
 
 /// Room for the largest plan, as JSON.
 pub const MAX_BODY_BYTES: usize = 20 << 20;

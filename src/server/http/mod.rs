@@ -20,8 +20,8 @@ use serde_json::{Value, json};
 pub use self::extract::MAX_BODY_BYTES;
 
 use self::extract::{Shared, text_of};
-use super::daemon::Service;
 use super::mcp;
+use super::service::Service;
 use crate::model::{Code, Failure, digest_of};
 
 pub fn router(service: Arc<Service>) -> Router {

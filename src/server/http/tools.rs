@@ -16,8 +16,8 @@ use tokio_util::task::AbortOnDropHandle;
 use super::extract::{Body, Shared, text_of};
 use crate::bridge::{DeclaredTools, ToolCode, ToolEnvelope};
 use crate::model::Result;
-use crate::server::daemon::Service;
 use crate::server::declared::current_tools;
+use crate::server::service::Service;
 
 /// A reader that falls further behind misses lines. The log has them all.
 const UNSENT_EVENTS: usize = 4096;

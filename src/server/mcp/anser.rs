@@ -87,8 +87,10 @@ async fn qwen_coworker(call: Call, given: QwenCoworker) -> Result<Reply> {
     let dir = call.dir(given.cwd.as_ref())?;
     let mut check = given.test_command;
     // Anser runs it in `cwd`, and brant runs checks at the repository's root.
-    let (root, real) =
-        (crate::git::root_of(&dir, call.orchestrator().config()).await?, dir.canonicalize().unwrap_or_default());
+    let (root, real) = (
+        crate::git::Location::of(&dir, &call.orchestrator().config().env).await?.root,
+        dir.canonicalize().unwrap_or_default(),
+    );
     if let Some(folder) = real.strip_prefix(root).ok().filter(|folder| !folder.as_os_str().is_empty()) {
         let folder = format!("./{}", folder.display());
         check = check.map(|command| format!("cd {} || exit; {command}", shell_quote(&folder)));
@@ -201,9 +203,7 @@ async fn qwen_task(call: Call, QwenTask { action, task_id, turns }: QwenTask) ->
         TaskAction::ExtendLease => {
             let work = orchestrator.work(id()?).await?;
             if work.status() == Status::BudgetExhausted {
-                let mut task = orchestrator.store().task(work.id()).await?.task;
-                task.budget.turns = call.get("turns")?;
-                orchestrator.store().redefine(work.id(), &task).await?;
+                orchestrator.set_turns(work.id(), turns).await?;
                 call.submit(Submission { resume: Some(work.id().to_string()), ..Submission::default() }).await?;
             } else {
                 orchestrator.extend(work.id(), turns).await?;

@@ -7,7 +7,6 @@ use std::time::Duration;
 use futures_util::TryStreamExt;
 use rmcp::model::ProgressNotificationParam;
 use rmcp::service::{RequestContext, RoleServer};
-use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 use tokio::time::Instant;
 
@@ -15,7 +14,7 @@ use super::parameters::Cwd;
 use super::reply::Reply;
 use super::server::Server;
 use crate::config::Config;
-use crate::model::{Code, Failure, Id, OrFail, Result, Work};
+use crate::model::{Failure, Id, Result, Work};
 use crate::orchestrator::Orchestrator;
 use crate::protocols::windows_path::is_windows_path;
 use crate::server::{Daemon, Submission, caller};
@@ -36,12 +35,6 @@ impl Call {
         context: RequestContext<RoleServer>,
     ) -> Self {
         Self { server, name, arguments: arguments.into(), context, began: Instant::now() }
-    }
-
-    pub fn get<T: DeserializeOwned + Default>(&self, name: &str) -> Result<T> {
-        self.arguments
-            .get(name)
-            .map_or_else(|| Ok(T::default()), |value| T::deserialize(value).or_fail(Code::InvalidInput, name))
     }
 
     pub fn orchestrator(&self) -> &Orchestrator {

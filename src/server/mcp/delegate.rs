@@ -142,9 +142,10 @@ async fn run_plan(call: Call, RunPlan { plan, file, resume, cwd, base, apply, dr
     let mut preview = call.configured(cwd.as_ref())?.preview(&plan, &submission.options()).await?;
     preview.waves.iter_mut().for_each(|wave| wave.truncate(50));
     preview.warnings.truncate(20);
+    preview.notices.truncate(20);
     let (waves, _) = views::page_of_values(preview.waves.iter().map(|wave| json!(wave)), views::FIRST_PAGE);
     Ok(Reply::of(
-        json!({"base": preview.base, "task_count": preview.tasks.len(), "waves": waves, "warnings": preview.warnings}),
+        json!({"base": preview.base, "task_count": preview.tasks.len(), "waves": waves, "warnings": preview.warnings, "notices": preview.notices}),
     ))
 }
 

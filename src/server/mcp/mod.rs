@@ -38,7 +38,7 @@ use self::server::Server;
 use self::tool::Tool;
 use self::toolset::TOOLSETS;
 use super::Role;
-use super::daemon::Service;
+use super::service::Service;
 use crate::model::{Failure, Result};
 use crate::protocols::schema::enforce;
 

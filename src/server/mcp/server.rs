@@ -12,7 +12,7 @@ use super::Toolset;
 use super::reply::Reply;
 use crate::model::{Id, Result, Status, Work};
 use crate::orchestrator::Orchestrator;
-use crate::server::daemon::Service;
+use crate::server::service::Service;
 use crate::server::{Daemon, caller, views};
 
 /// One client's server.

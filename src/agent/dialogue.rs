@@ -1,0 +1,173 @@
+//! The worker's loop for a `prompt` task: ask the model, run its calls, review its result.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::conversation::{Conversation, Next};
+use super::messages;
+use super::review::Review;
+use super::tools::{Allowance, Toolbox, brief};
+use super::worker::Worker;
+use crate::actors::engine::{Lease, Seat};
+use crate::actors::git::UNFINISHED;
+use crate::engine::Model;
+use crate::model::{Code, EventKind, Failure, NoticeCode, Result, Timing, ToolCall};
+use crate::policy::loops::{CallHistory, Repetition};
+use crate::protocols::text::{clip, head_and_tail};
+use crate::telemetry::spans;
+
+const SUMMARY_BYTES: usize = 8000;
+
+pub struct Agent<'a> {
+    pub worker: &'a mut Worker,
+    pub prompt: &'a str,
+    pub model: Model,
+    pub tools: Arc<Toolbox>,
+    pub conversation: Conversation,
+    pub seat: Seat,
+    /// The lease that admitted the task, until its first request uses it.
+    pub lease: Option<Lease>,
+    pub history: CallHistory,
+    /// Unusable replies since the last good one.
+    pub strikes: u32,
+    /// Of the latest reply.
+    pub timing: Timing,
+}
+
+pub async fn work(worker: &mut Worker, prompt: &str) -> Result<()> {
+    let mut agent = Agent::start(worker, prompt).await?;
+    loop {
+        agent.take_steering().await?;
+        match agent.conversation.next() {
+            Next::Ask => agent.ask().await?,
+            Next::Run(call) => agent.run(&call).await?,
+            Next::Review(answer) => match agent.review(&answer).await? {
+                Review::Accepted if agent.take_steering().await? => {}
+                Review::Accepted => return Ok(()),
+                Review::Returned(reason) => agent.tell(reason).await?,
+            },
+        }
+    }
+}
+
+impl Agent<'_> {
+    /// Adds to the conversation and saves the task's state, in one write.
+    pub async fn record(&mut self, events: Vec<EventKind>) -> Result<()> {
+        self.worker.record.report_with(Some(self.conversation.id.clone()), events.clone()).await?;
+        events.into_iter().for_each(|event| self.conversation.apply(event));
+        Ok(())
+    }
+
+    pub async fn tell(&mut self, text: String) -> Result<()> {
+        self.record(vec![EventKind::Prompt { text }]).await
+    }
+
+    /// Passes on what the user has said meanwhile, unless calls are waiting for their results.
+    async fn take_steering(&mut self) -> Result<bool> {
+        if !self.conversation.unanswered.is_empty() || !self.worker.record.state().has_unread_steering() {
+            return Ok(false);
+        }
+        let texts = self.worker.job().store().steering(self.worker.id(), self.worker.record.progress.steered).await?;
+        let Some((last, _)) = texts.last() else { return Ok(false) };
+        self.worker.record.progress.steered = *last;
+        self.tell(texts.iter().map(|(_, text)| messages::steering(text)).collect::<Vec<_>>().join("\n\n"))
+            .await
+            .map(|()| true)
+    }
+
+    /// Runs a call. Most failures are only news for the model; a few end the task.
+    async fn run(&mut self, call: &ToolCall) -> Result<()> {
+        if self.worker.signals.stop.is_cancelled() {
+            return Err(Failure::cancelled());
+        }
+        // A lease that is held through a long command looks like a hung engine.
+        self.lease = None;
+        self.worker.workspace()?.ready().await?;
+        self.worker.record.progress.has_unsaved_work = true;
+        self.record(vec![EventKind::ToolStarted {
+            call_id: call.id.clone(),
+            tool: call.name.clone(),
+            brief: brief(call),
+        }])
+        .await?;
+        self.worker.record.state().error().cloned().map_or(Ok(()), Err)?;
+        let allowance =
+            Allowance { result_bytes: self.result_bytes(), time: self.time_left().max(Duration::from_secs(1)) };
+        // A name that is no tool's could be any text of the model's.
+        let name = if self.tools.has(&call.name) { &call.name } else { "unknown" };
+        let (job, span) = (self.worker.job().clone(), spans::tool(name, &clip(&call.id, 100)));
+        job.trace_content(&span, "gen_ai.tool.call.arguments", || call.arguments.clone());
+        let workspace = self.worker.workspace()?;
+        let result = spans::within(span.clone(), self.tools.run(call, workspace, allowance)).await;
+        let (head, busy) = (workspace.head.clone(), std::mem::take(&mut workspace.busy));
+        self.worker.record.progress.head = Some(head);
+        self.worker.record.progress.active_ms += busy.as_millis() as u64;
+
+        if let Err(failure @ Failure { code: Code::ExtensionFailed, .. }) = &result {
+            self.worker.executor.warn(NoticeCode::ExtensionFailed, &failure.message).await?;
+        }
+        let (ok, mut text) = match result {
+            Ok(text) => (true, text),
+            Err(failure) if failure.code == Code::GaveUp => {
+                self.worker.record.progress.summary.clone_from(&failure.message);
+                self.record(vec![EventKind::ToolFinished {
+                    call_id: call.id.clone(),
+                    ok: true,
+                    text: "The task was stopped.".into(),
+                }])
+                .await?;
+                return Err(failure);
+            }
+            Err(failure)
+                if matches!(
+                    failure.code,
+                    Code::Cancelled | Code::Crashed | Code::SandboxFailed | Code::JournalFailed | Code::DiskFull
+                ) =>
+            {
+                return Err(failure);
+            }
+            Err(failure) => (false, format!("Error: {}\n{}", failure.message, failure.hint).trim_end().to_owned()),
+        };
+        // The tools keep to the allowance but for a closing line; this holds for any that doesn't.
+        text = head_and_tail(&text, allowance.result_bytes + 1000).into_owned();
+        job.trace_content(&span, "gen_ai.tool.call.result", || text.clone());
+        let repetition = self.history.record(call, &text);
+        if repetition == Repetition::Warn {
+            text.push_str(messages::REPEATING_CALLS);
+        }
+        // The next runner would have no worktree to find, so the files travel with each step.
+        if job.is_on_runner() && !self.worker.task().read_only {
+            self.worker.record.progress.saved = Some(self.worker.workspace()?.save(UNFINISHED).await?);
+        }
+        self.record(vec![EventKind::ToolFinished { call_id: call.id.clone(), ok, text }]).await?;
+        if repetition == Repetition::Stop {
+            return Err(Failure::new(
+                Code::Looping,
+                format!("the model kept calling `{}` with the same result", clip(&call.name, 80)),
+            ));
+        }
+        Ok(())
+    }
+
+    async fn review(&mut self, answer: &str) -> Result<Review> {
+        self.set_summary(answer);
+        // Most tasks end here, and their room in the engine's cache is of use to others now.
+        self.lease = None;
+        self.seat.vacate();
+        self.worker.review().await
+    }
+
+    pub fn set_summary(&mut self, text: &str) {
+        self.worker.record.progress.summary = clip(text.trim(), SUMMARY_BYTES).into_owned();
+    }
+
+    /// About an eighth of the window, so that a few results never fill it.
+    pub fn result_bytes(&self) -> usize {
+        usize::try_from(self.model.context_tokens / 2).unwrap_or(usize::MAX).clamp(2000, 24_000)
+    }
+
+    pub fn time_left(&self) -> Duration {
+        let allowed = self.worker.task().budget.timeout_secs.unwrap_or(self.worker.job().config().budget.timeout_secs);
+        Duration::from_secs(allowed).saturating_sub(Duration::from_millis(self.worker.record.progress.active_ms))
+    }
+}

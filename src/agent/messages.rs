@@ -1,0 +1,218 @@
+//! Everything that brant says to the model, apart from the system prompt and the tools' results.
+
+use std::path::Path;
+
+use crate::job::Job;
+use crate::model::{Action, CheckResult, Failure, Oid, Scope, Task};
+use crate::policy::lifecycle::{Progress, TaskState};
+use crate::protocols::chat::Message;
+use crate::protocols::text::{clip, head_and_tail, headline, some_of};
+
+const SYSTEM: &str = include_str!("../../config/prompts/system.md");
+const HANDOFF_BYTES: usize = 6000;
+
+pub const NOTHING_CHANGED: &str = "No file has changed, and this task needs a change. Make it now with the tools, or call give_up and say why you can't.";
+pub const EMPTY_REPLY: &str = "Your reply was empty. Call a tool, or if you are done, say what you did.";
+pub const CUT_OFF: &str = "Your reply was cut off, so none of its tool calls ran. Think less, and write large files in several smaller steps.";
+pub const BROKEN_CALL: &str =
+    "Your tool call could not be read, so nothing ran. Send it again, complete and with the name of one of your tools.";
+pub const RAMBLING: &str = "You were repeating yourself, so your reply was stopped. Take one concrete step now with a tool. If you repeat yourself again, the task fails.";
+pub const REPEATING_CALLS: &str = "\n[You keep making the same calls and getting the same results. Do something different, or call give_up. If you go on, the task fails.]";
+pub const CALL_INTERRUPTED: &str = "This call was interrupted. It may have done all, part or none of its work, and background processes are gone. Check before you repeat it.";
+pub const CALL_NOT_RUN: &str = "This call was not run, because the work was interrupted.";
+pub const WORKTREE_LOST: &str = "Your files were lost, and restored from their last save. Your latest changes may be missing: check with `git diff`, and make them again.";
+const PLACE: &str = "The repository is at";
+pub const UNDONE: &str = "The user has undone your latest changes.";
+pub const ALL_UNDONE: &str = "You have undone all of your changes, so the task is not done. Make the change in a way that passes, or call give_up and say why you can't.";
+pub const LAST_WORDS: &str = "Your budget for this task is used up. Without calling a tool, say what is done, what is left, and what to do next.";
+pub const NOTES_BEFORE_COMPACTING: &str = "This conversation is about to be replaced by your notes. Without calling a tool, write down briefly what you have learnt, \
+    what you have decided and changed, and what is left to do. Include the paths and names that you will need.";
+
+/// The system message, and a warning if the repository's notes had to be cut.
+pub fn instructions(notes: Option<&str>, limit: usize) -> (String, Option<String>) {
+    match notes.map(str::trim).filter(|notes| !notes.is_empty()) {
+        None => (SYSTEM.trim_end().to_owned(), None),
+        Some(notes) => (
+            format!("{SYSTEM}\n# The repository's AGENTS.md\n{}", clip(notes, limit)),
+            (notes.len() > limit).then(|| format!("the model was shown only the first {limit} bytes of AGENTS.md")),
+        ),
+    }
+}
+
+pub fn task(prompt: &str, task: &Task, job: &Job, scope: &Scope, root: &Path) -> String {
+    let mut facts = vec![format!("{PLACE} {}.", root.display())];
+    if !job.request.subfolder.is_empty() {
+        facts.push(format!("The task was written from its folder {}.", job.request.subfolder));
+    }
+    if !job.config().sandbox.network {
+        let fetching = if job.config().project.setup.is_some() {
+            " To add a dependency, edit the manifest: it is fetched before your next command."
+        } else {
+            ""
+        };
+        facts.push(format!("There is no network.{fetching}"));
+    }
+    facts.push(scope.describe());
+    if let Some(check) = task.check.as_ref().or(job.request.check.as_ref().filter(|_| !task.staged && !task.read_only))
+    {
+        facts.push(format!("When you finish, your work is checked with: {check}"));
+    }
+    facts.retain(|fact| !fact.is_empty());
+    format!("{}\n\n{}", prompt.trim(), facts.join("\n"))
+}
+
+/// For a task that goes on at another path: on another runner, or under Landlock in another worktree.
+pub fn moved(said: &[Message], about_to_say: &[String], root: &Path) -> Option<String> {
+    let said = said.iter().filter_map(|message| if let Message::User(text) = message { Some(text) } else { None });
+    let (last, place) =
+        (said.chain(about_to_say).rfind(|text| text.contains(PLACE))?, format!("{PLACE} {}.", root.display()));
+    (!last.contains(&place)).then(|| format!("Your files were moved. {place} Go on with the task."))
+}
+
+pub fn check_failed(check: &CheckResult) -> String {
+    format!(
+        "The check failed on a clean checkout of your work, which has no ignored files.\n{}\nFix the cause, then finish again.",
+        report(check)
+    )
+}
+
+pub fn returned_for_check(check: &CheckResult) -> String {
+    format!(
+        "Your work was merged with the latest work of others, and the check fails on the result, which you now have.\n{}\nFix the cause, then finish again.",
+        report(check)
+    )
+}
+
+fn report(check: &CheckResult) -> String {
+    format!(
+        "$ {}\n{}\n[The full output is in {}]",
+        check.command,
+        check.digest.as_deref().unwrap_or_default(),
+        check.log.display()
+    )
+}
+
+pub fn returned_for_conflict(paths: &[String], unmarked: &[String]) -> String {
+    let mut text = format!(
+        "Others changed the same code while you worked. You now have their work too, with conflicts in: {}.\n\
+         Between <<<<<<< and ======= is their version, and between ======= and >>>>>>> is yours. \
+         Keep what both sides meant, remove the markers with edit_file, then finish again.",
+        some_of(paths)
+    );
+    if !unmarked.is_empty() {
+        text += &format!(
+            "\nOne side changed these and the other deleted or renamed them, so they have no markers: {}. \
+             `git log --stat -3` shows what the others did. Keep or delete each.",
+            some_of(unmarked)
+        );
+    }
+    text
+}
+
+pub fn markers_left(paths: &[String]) -> String {
+    format!("Conflict markers are still in: {}. Resolve them, then finish again.", some_of(paths))
+}
+
+pub fn setup_failed(failure: &Failure) -> String {
+    format!("With your changes, {}\nFix the manifest, then finish again.", failure.message)
+}
+
+pub fn out_of_scope(paths: &[String], base: &Oid) -> String {
+    format!(
+        "You changed files that are not this task's to change: {}.\nUndo that with bash: delete the new ones, and restore each \
+         other one with `git show {}:PATH > PATH`. Then finish again.",
+        some_of(paths),
+        base.short()
+    )
+}
+
+pub fn submodule_changed(paths: &[String]) -> String {
+    format!(
+        "You changed files in a git submodule, and that can't be saved: {}. Undo those changes and finish again, or call give_up.",
+        some_of(paths)
+    )
+}
+
+pub fn steering(text: &str) -> String {
+    format!("The user adds: {text}")
+}
+
+pub fn changed_meanwhile(paths: &[String]) -> String {
+    format!(
+        "Since your last task these files have changed, so read them again before you edit them: {}.",
+        some_of(paths)
+    )
+}
+
+/// What replaces a conversation that has grown too long.
+pub fn compacted(task: &str, notes: Option<&str>, changed: &[String], messages: &[Message], limit: usize) -> String {
+    let mut parts = vec![
+        task.to_owned(),
+        "You have been working on this already. The conversation grew too long, and this is what remains of it."
+            .to_owned(),
+    ];
+    parts.extend(notes.map(|notes| format!("Your notes:\n{}", clip(notes.trim(), limit))));
+    parts.push(if changed.is_empty() {
+        "You have changed no file yet.".to_owned()
+    } else {
+        format!("You have changed: {}. `git diff` shows how.", some_of(changed))
+    });
+    let calls = messages
+        .iter()
+        .flat_map(|message| if let Message::Assistant { calls, .. } = message { &calls[..] } else { &[] });
+    let mut latest: Vec<_> =
+        calls.rev().take(12).map(|call| format!("{} {}", call.name, super::tools::brief(call))).collect();
+    latest.reverse();
+    parts.extend((!latest.is_empty()).then(|| format!("Your latest calls:\n{}", latest.join("\n"))));
+    if let Some(Message::Tool { text, .. } | Message::User(text)) = messages.last() {
+        parts.push(format!("The last thing that you were told:\n{}", head_and_tail(text, limit / 2)));
+    }
+    parts.join("\n\n")
+}
+
+/// What a session's next stage is told: the first goal and the latest work always fit.
+pub fn handoff(earlier: Option<&str>, tasks: &[TaskState]) -> String {
+    const OPENING: &str = "You are continuing a session. Its earlier tasks, oldest first:\n";
+    let describe = |state: &TaskState| {
+        let (task, progress) = (state.task(), state.progress());
+        let goal = if let Action::Prompt(prompt) = &task.action { clip(prompt.trim(), 500) } else { "".into() };
+        let files =
+            if progress.files_changed.is_empty() { "none".to_owned() } else { some_of(&progress.files_changed) };
+        let check = match &progress.check {
+            None => "none ran".to_owned(),
+            Some(check) if check.passed => format!("`{}` passed", headline(&check.command, 100)),
+            Some(check) => format!(
+                "`{}` failed: {}",
+                headline(&check.command, 100),
+                clip(check.digest.as_deref().unwrap_or_default(), 400)
+            ),
+        };
+        format!(
+            "\nTask: {goal}\nResult ({}): {}\nFiles changed: {files}\nCheck: {check}\n",
+            state.status(),
+            clip(&progress.summary, 700)
+        )
+    };
+    let all: String =
+        std::iter::once(earlier.unwrap_or(OPENING).to_owned()).chain(tasks.iter().map(describe)).collect();
+    head_and_tail(&all, HANDOFF_BYTES).into_owned()
+}
+
+/// The message for a task's work. `own` are those of the commits that the worker made itself.
+pub fn commit_message(state: &TaskState, progress: &Progress, own: &[String]) -> String {
+    let task = state.task();
+    let (subject, body) = match &task.action {
+        Action::Prompt(prompt) => (headline(prompt, 68), progress.summary.clone()),
+        Action::Run(command) => (format!("Run {}", headline(command, 64)), String::new()),
+        Action::Rewrite(_) => (format!("Rewrite: {}", headline(&task.name, 60)), progress.summary.clone()),
+    };
+    let trailer = format!("Brant-Task: {} ({})", headline(&task.name, 200), state.id());
+    let own: Vec<_> = own.iter().filter(|message| !message.ends_with(&trailer)).collect();
+    let (subject, steps) = match own[..] {
+        [only] => (only.clone(), String::new()),
+        _ => (subject, own.iter().map(|message| format!("- {}\n", headline(message, 100))).collect()),
+    };
+    let parts =
+        [subject.as_str(), &clip(&body, 2000), steps.trim_end(), &trailer].map(crate::protocols::text::printable);
+    parts.iter().map(|part| part.trim()).filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n\n")
+}

@@ -1,0 +1,19 @@
+//! What a worker does: the loop with the model, its tools, and the review of its work. Start with `dialogue`.
+
+mod asking;
+mod briefing;
+mod conversation;
+mod dialogue;
+mod equipment;
+pub mod messages;
+mod opening;
+mod requests;
+mod review;
+mod scripted;
+pub mod tools;
+mod worker;
+mod workspace;
+
+pub use briefing::{Assignment, Briefing, brief, conversation_id};
+pub use dialogue::work;
+pub use worker::{Signals, Worker};

@@ -1,0 +1,109 @@
+//! Opens a `prompt` task's conversation: waits for the engine, and says what the model must be told first.
+
+use super::briefing::Inheritance;
+use super::conversation::Next;
+use super::dialogue::Agent;
+use super::messages;
+use super::worker::Worker;
+use crate::engine::Model;
+use crate::job::{Job, unless_cancelled};
+use crate::model::{Code, EventKind, Failure, NoticeCode, Oid, Result};
+use crate::policy::admission::Ask;
+use crate::protocols::chat::estimate_tokens;
+use crate::protocols::text::decode_document;
+
+impl<'a> Agent<'a> {
+    pub async fn start(worker: &'a mut Worker, prompt: &'a str) -> Result<Self> {
+        let job = worker.job().clone();
+        let (engine, model) =
+            job.engine.clone().ok_or_else(|| Failure::new(Code::UnknownModel, "the job has no model"))?;
+        let tools = worker.equip().await?;
+        let Inheritance { mut conversation, handoff, last_seen, was_undone } = worker.inheritance().await?;
+        conversation.count_tools(tools.definitions.get().len());
+        if job.config().project.setup.is_some() {
+            // No model call is paid for if the project can't be set up.
+            worker.executor.layer_for(&job.request.base).await?;
+        }
+        let (instructions, warning) = instructions(&job, &model).await?.clone();
+        if let Some(warning) = warning {
+            worker.executor.warn(NoticeCode::InstructionsCut, warning).await?;
+        }
+
+        let seat = engine.seat();
+        let unsent = if conversation.messages.is_empty() { instructions.len() + prompt.len() } else { 0 };
+        let head_tokens = estimate_tokens(tools.definitions.get().len() + instructions.len());
+        let ask = Ask {
+            tokens: conversation.tokens() + estimate_tokens(unsent),
+            head_tokens,
+            window_tokens: model.context_tokens,
+        };
+        let lease = unless_cancelled(&worker.signals.stop, seat.lease(ask)).await?;
+        worker.begin().await?;
+
+        let mut agent = Self {
+            worker,
+            prompt,
+            model,
+            tools,
+            conversation,
+            seat,
+            lease: Some(lease),
+            history: Default::default(),
+            strikes: 0,
+            timing: Default::default(),
+        };
+        let mut events = Vec::from_iter(
+            agent.conversation.messages.is_empty().then_some(EventKind::Instructions { text: instructions }),
+        );
+        let mut words = Vec::from_iter(handoff);
+        if agent.worker.record.progress.conversation.as_ref() != Some(&agent.conversation.id) {
+            words.extend(was_undone.then(|| messages::UNDONE.to_owned()));
+            words.extend(agent.changes_since(last_seen).await);
+            words.push(agent.task_message()?);
+        }
+        words.extend(agent.worker.record.progress.news.take());
+        // A move alone is no reason for one more model call.
+        if !words.is_empty() || agent.conversation.is_mid_call || matches!(agent.conversation.next(), Next::Ask) {
+            let root = agent.worker.workspace()?.root.clone();
+            words.extend(messages::moved(&agent.conversation.messages, &words, &root));
+        }
+        // Calls that were only waiting can still run, unless the one before them ended unseen or there is news.
+        if agent.conversation.is_mid_call || !words.is_empty() {
+            events.extend(agent.conversation.unanswered.iter().enumerate().map(|(nth, call)| {
+                let text = if nth == 0 && agent.conversation.is_mid_call {
+                    messages::CALL_INTERRUPTED
+                } else {
+                    messages::CALL_NOT_RUN
+                };
+                EventKind::ToolFinished { call_id: call.id.clone(), ok: false, text: text.to_owned() }
+            }));
+        }
+        events.extend((!words.is_empty()).then(|| EventKind::Prompt { text: words.join("\n\n") }));
+        agent.worker.record.progress.conversation = Some(agent.conversation.id.clone());
+        agent.record(events).await?;
+        Ok(agent)
+    }
+
+    pub fn task_message(&mut self) -> Result<String> {
+        let (job, task) = (self.worker.job().clone(), self.worker.task().clone());
+        let workspace = self.worker.workspace()?;
+        Ok(messages::task(self.prompt, &task, &job, &workspace.scope, &workspace.root))
+    }
+
+    /// How the files differ from those that the session last saw.
+    async fn changes_since(&self, last_seen: Option<Oid>) -> Option<String> {
+        let files = self.worker.start.borrow().clone();
+        let changed = self.worker.job().git.repo.changed_paths(&last_seen?, &files).await.ok()?;
+        (!changed.is_empty()).then(|| messages::changed_meanwhile(&changed))
+    }
+}
+
+/// The system message of all the job's workers, and a warning if AGENTS.md doesn't fit in it.
+async fn instructions<'a>(job: &'a Job, model: &Model) -> Result<&'a (String, Option<String>)> {
+    let read = async || {
+        let notes = job.git.repo.read_file(&job.request.base, "AGENTS.md").await?;
+        let limit = usize::try_from(model.context_tokens / 2).unwrap_or(usize::MAX).min(32 << 10);
+        Ok(messages::instructions(notes.and_then(|bytes| decode_document(&bytes)).as_deref(), limit))
+    };
+    job.instructions.get_or_try_init(read).await
+}

@@ -1,0 +1,178 @@
+//! Decides whether finished work may be handed in, and if not, whether the model gets to mend it.
+
+use super::messages;
+use super::worker::Worker;
+use crate::job::check_failure;
+use crate::model::{Code, Failure, NoticeCode, Oid, Result};
+use crate::policy::lifecycle::Progress;
+use crate::policy::test_removal;
+use crate::protocols::text::some_of;
+
+pub enum Review {
+    Accepted,
+    /// With what to tell the model.
+    Returned(String),
+}
+
+/// What is wrong with the work.
+struct Objection {
+    failure: Failure,
+    advice: String,
+    /// The count of such returns so far, and how many there may be.
+    tally: fn(&mut Progress) -> &mut u32,
+    allowed: u32,
+}
+
+impl Worker {
+    pub async fn review(&mut self) -> Result<Review> {
+        let objection = self.find_objection().await?;
+        self.record.report().await?;
+        let Some(Objection { failure, advice, tally, allowed }) = objection else { return Ok(Review::Accepted) };
+        // Once its group has failed, what it is missing may be the work that failed.
+        let is_futile = self.record.state().notices().iter().any(|notice| notice.code == NoticeCode::KeptForRetry);
+        let can_repair = self.task().needs_model() && !is_futile;
+        let progress = &mut self.record.progress;
+        progress.had_changes |= progress.commit.is_some() && failure.code != Code::OutOfScope;
+        let returns = tally(progress);
+        if !can_repair || *returns >= allowed {
+            return Err(failure);
+        }
+        *returns += 1;
+        Ok(Review::Returned(advice))
+    }
+
+    /// Holds a runner's work to the rules again. Its check runs here when it lands, and a candidate's before it is measured.
+    pub async fn verify(&mut self) -> Result<()> {
+        let (Some(commit), scope) = (self.record.progress.commit.clone(), self.scope()?) else { return Ok(()) };
+        let outside: Vec<_> = self.record.progress.files_changed.iter().filter(|path| !scope.allows(path)).collect();
+        if !outside.is_empty() {
+            return Err(Failure::new(
+                Code::OutOfScope,
+                format!("the runner sent changes that the task may not make: {}", some_of(&outside)),
+            ));
+        }
+        let marked = self.files_with_markers(&commit).await?;
+        if !marked.is_empty() {
+            return Err(markers_failure(&marked));
+        }
+        let Some(command) = self.task().check.clone().filter(|_| self.job().request.evolve.is_some()) else {
+            return Ok(());
+        };
+        let check = self.record.progress.check.insert(self.executor.check(&command, &commit).await?);
+        if check.passed { Ok(()) } else { Err(check_failure(check)) }
+    }
+
+    async fn find_objection(&mut self) -> Result<Option<Objection>> {
+        let repairs = self.job().config().budget.repairs;
+        let repair = |failure, advice| {
+            Some(Objection { failure, advice, tally: |progress| &mut progress.repairs, allowed: repairs })
+        };
+        let commit = match self.commit_work().await {
+            Err(failure) if failure.code == Code::SetupFailed => {
+                return Ok(repair(failure.clone(), messages::setup_failed(&failure)));
+            }
+            commit => commit?,
+        };
+        if let Some(objection) = self.check_scope().await? {
+            return Ok(Some(objection));
+        }
+        let marked = self.files_with_markers(&commit).await?;
+        if !marked.is_empty() {
+            return Ok(repair(markers_failure(&marked), messages::markers_left(&marked)));
+        }
+        let (task, is_empty) = (self.task().clone(), self.record.progress.commit.is_none());
+        let nudge = |failure, advice: &str| {
+            Some(Objection { failure, advice: advice.to_owned(), tally: |progress| &mut progress.nudges, allowed: 1 })
+        };
+        if is_empty && task.needs_model() && self.record.progress.had_changes {
+            let failure = Failure::new(Code::NoChanges, "the worker undid its changes when it was asked to mend them");
+            return Ok(nudge(failure.hint("`brant logs` shows what it tried."), messages::ALL_UNDONE));
+        }
+        if is_empty && self.record.progress.had_changes {
+            let message = "it changed files at first, and none when it ran again on other tasks' work; see that its change is there";
+            self.executor.warn(NoticeCode::NothingLeftToChange, message).await?;
+        }
+        // Work that came back after a merge may have been done by the task that it met.
+        let must_change =
+            self.is_in_plan() && !task.allow_empty && !task.read_only && self.record.state().returns() == 0;
+        if is_empty && task.needs_model() && must_change {
+            return Ok(nudge(Failure::new(Code::NoChanges, "the worker changed nothing"), messages::NOTHING_CHANGED));
+        }
+        let is_only_talk = is_empty && task.allow_empty && !self.is_in_plan();
+        if let Some(command) = task.check.clone().filter(|_| !is_only_talk) {
+            let check = match self.executor.check(&command, &commit).await {
+                Err(failure) if failure.code == Code::SetupFailed => {
+                    return Ok(repair(failure.clone(), messages::setup_failed(&failure)));
+                }
+                check => self.record.progress.check.insert(check?),
+            };
+            if !check.passed {
+                let objection = repair(check_failure(check), messages::check_failed(check));
+                return Ok(objection.map(|objection| Objection {
+                    allowed: if self.task().read_only { 0 } else { repairs },
+                    ..objection
+                }));
+            }
+        }
+        if !is_empty {
+            let diff = self.job().git.repo.diff(&self.base(), &commit).await?;
+            for warning in test_removal::warnings(&String::from_utf8_lossy(&diff)) {
+                self.executor.warn(NoticeCode::TestsRemoved, warning).await?;
+            }
+        }
+        Ok(None)
+    }
+
+    async fn commit_work(&mut self) -> Result<Oid> {
+        let message = messages::commit_message(self.record.state(), &self.record.progress, &[]);
+        let workspace = self.workspace()?;
+        workspace.ready().await?;
+        workspace.refresh_dependencies().await?;
+        let commit = workspace.save(&message).await?;
+        self.keep(commit.clone()).await.map(|()| commit)
+    }
+
+    async fn check_scope(&mut self) -> Result<Option<Objection>> {
+        let (base, changed) = (self.base(), self.record.progress.files_changed.clone());
+        let workspace = self.workspace()?;
+        let outside: Vec<_> = changed.into_iter().filter(|path| !workspace.scope.allows(path)).collect();
+        let submodules = workspace.ready().await?.lock().await.changed_submodules().await?;
+        let (failure, advice) = if !outside.is_empty() {
+            let message = format!("the task changed what it may not: {}", some_of(&outside));
+            (Failure::new(Code::OutOfScope, message), messages::out_of_scope(&outside, &base))
+        } else if !submodules.is_empty() {
+            let message =
+                format!("the task changed a submodule, which no commit here can hold: {}", some_of(&submodules));
+            (
+                Failure::new(Code::OutOfScope, message).hint("Run brant inside the submodule to change it."),
+                messages::submodule_changed(&submodules),
+            )
+        } else {
+            return Ok(None);
+        };
+        Ok(Some(Objection { failure, advice, tally: |progress| &mut progress.scope_repairs, allowed: 1 }))
+    }
+
+    async fn files_with_markers(&self, commit: &Oid) -> Result<Vec<String>> {
+        let repo = &self.job().git.repo;
+        let markers = async |commit: &Oid, path: &str| {
+            let text = repo.read_file(commit, path).await?.unwrap_or_default();
+            let is_marker = |line: &&[u8]| {
+                line.starts_with(b"<<<<<<< ") || line.starts_with(b">>>>>>> ") || line.trim_ascii_end() == b"======="
+            };
+            Ok(text.split(|byte| *byte == b'\n').filter(is_marker).count())
+        };
+        let mut marked = Vec::new();
+        // Every changed file is looked at, since one with markers may have been renamed.
+        for path in self.record.progress.files_changed.iter().filter(|_| !self.record.progress.conflicts.is_empty()) {
+            if markers(commit, path).await? > markers(&self.base(), path).await? {
+                marked.push(path.clone());
+            }
+        }
+        Ok(marked)
+    }
+}
+
+fn markers_failure(files: &[String]) -> Failure {
+    Failure::new(Code::Conflict, format!("conflict markers are left in {}", some_of(files)))
+}

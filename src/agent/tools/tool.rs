@@ -1,0 +1,86 @@
+//! What a built-in tool is, and what it is handed.
+
+use std::time::Duration;
+
+use futures_util::future::BoxFuture;
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+use crate::agent::workspace::Workspace;
+use crate::files::{EditOptions, EditReport, Page};
+use crate::model::{Code, OrFail, Result};
+use crate::protocols::text;
+
+pub struct Tool {
+    pub name: &'static str,
+    /// Every request pays for these words.
+    pub description: &'static str,
+    pub parameters: fn() -> Value,
+    pub run: for<'a> fn(Call<'a>) -> BoxFuture<'a, Result<String>>,
+}
+
+/// What bounds one call.
+#[derive(Clone, Copy)]
+pub struct Allowance {
+    pub result_bytes: usize,
+    pub time: Duration,
+}
+
+pub struct Call<'a> {
+    pub workspace: &'a mut Workspace,
+    pub arguments: Value,
+    pub allowance: Allowance,
+}
+
+impl Call<'_> {
+    pub fn parse<T: DeserializeOwned>(&self) -> Result<T> {
+        T::deserialize(&self.arguments).or_fail(Code::InvalidInput, "the arguments")
+    }
+
+    pub fn page(&self, Paging { offset, limit }: Paging, default_limit: usize) -> Page {
+        let limit = limit.unwrap_or(default_limit).max(1);
+        Page { offset: offset.unwrap_or(0), limit, max_bytes: self.allowance.result_bytes }
+    }
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct Paging {
+    offset: Option<usize>,
+    limit: Option<usize>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct Force {
+    /// Skip the syntax check
+    #[serde(default)]
+    force: bool,
+}
+
+impl Force {
+    pub fn options(self) -> EditOptions {
+        EditOptions::default().force(self.force)
+    }
+}
+
+/// An edit's result for the model: the files, then the changed lines.
+pub fn describe(report: &EditReport) -> String {
+    const DIFF_BYTES: usize = 2000;
+    if report.files.is_empty() {
+        return "Nothing changed: the files were like that already.".to_owned();
+    }
+    let files: Vec<_> = report.files.iter().map(ToString::to_string).collect();
+    let places =
+        report.matches.filter(|places| *places > 1).map(|places| format!(" ({places} places)")).unwrap_or_default();
+    let start = if report.dry_run { "Dry run, nothing written. It would have" } else { "Done:" };
+    let mut lines = vec![format!("{start} {}{places}.", text::some_of(&files))];
+    lines.extend(report.warnings.iter().map(|warning| format!("Note: {warning}.")));
+    // The model has just written every line of a new file.
+    if report.files.iter().any(|file| file.change != crate::files::Change::Created) {
+        let diff: Vec<_> =
+            report.diff.lines().skip(if files.len() == 1 { 2 } else { 0 }).map(|line| text::clip(line, 200)).collect();
+        lines.push(text::head_and_tail(&diff.join("\n"), DIFF_BYTES).into_owned());
+    }
+    lines.join("\n")
+}

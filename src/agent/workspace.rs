@@ -1,0 +1,239 @@
+//! A task's worktree with its sandbox: where tools act, and from where work is saved.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use tokio::sync::Mutex;
+use tokio_util::task::AbortOnDropHandle;
+use tracing::Instrument;
+
+use crate::actors::ast::{Ast, Edit, Read};
+use crate::actors::git::{Checkout, UNFINISHED};
+use crate::actors::sandbox::Shell;
+use crate::ast::{AstMatch, Query};
+use crate::files::{EditOptions, EditReport, Files};
+use crate::job::{Executor, ended};
+use crate::model::{Code, Failure, Oid, OrFail, Result, Scope};
+use crate::sandbox::{Command, Output};
+use crate::worktree::{Worktree, is_manifest};
+
+/// Quick turns share one checkpoint.
+const CHECKPOINT_DELAY: Duration = Duration::from_millis(500);
+
+pub struct Workspace {
+    pub executor: Executor,
+    pub scope: Scope,
+    /// The path at which the model sees the project.
+    pub root: PathBuf,
+    /// The worker's last own commit, or its base.
+    pub head: Oid,
+    /// The time that commands have run for, since it was last taken.
+    pub busy: Duration,
+    shell: Shell,
+    ast: Ast,
+    read_only: bool,
+    opening: Option<AbortOnDropHandle<Result<Worktree>>>,
+    /// Locked while it is saved, so that an earlier save can't overtake a later one.
+    worktree: Option<Arc<Mutex<Worktree>>>,
+    checkpoint: Option<AbortOnDropHandle<()>>,
+    /// Each manifest, and when it was last modified. Empty without a setup command.
+    manifests: Vec<(PathBuf, Option<SystemTime>)>,
+}
+
+/// What a workspace starts with.
+pub struct Opening {
+    pub head: Oid,
+    /// The files, which may be unfinished work on top of `head`.
+    pub files: Oid,
+    pub scope: Scope,
+    pub read_only: bool,
+}
+
+impl Workspace {
+    /// Returns once there is a worktree. It is filled in the background, while the model thinks.
+    pub async fn open(executor: Executor, shell: Shell, ast: Ast, opening: Opening) -> Result<Self> {
+        let job = executor.job.clone();
+        job.host.require_free_disk()?;
+        let worktree = job.git.lease().await?;
+        let root = job.host.visible_root(&worktree.tree(), &job.git.repo.root).to_owned();
+        let Opening { head, files, scope, read_only } = opening;
+        let mut workspace = Self {
+            executor,
+            scope,
+            root,
+            head,
+            busy: Duration::ZERO,
+            shell,
+            ast,
+            read_only,
+            opening: None,
+            worktree: None,
+            checkpoint: None,
+            manifests: Vec::new(),
+        };
+        workspace.fill(worktree, files);
+        Ok(workspace)
+    }
+
+    fn fill(&mut self, worktree: Worktree, files: Oid) {
+        let (executor, shell, head, read_only) =
+            (self.executor.clone(), self.shell.clone(), self.head.clone(), self.read_only);
+        let fill = async move {
+            let layer = match executor.layer_for(&files).await {
+                // The worker needs a place in which to mend the manifest that it broke.
+                Err(failure) if failure.code == Code::SetupFailed && files != executor.job.request.base => {
+                    executor.layer_for(&executor.job.request.base).await?
+                }
+                layer => layer?,
+            };
+            let host = executor.job.host.clone();
+            let worktree = executor.job.git.check_out(worktree, Checkout { files, head, layer, host }).await?;
+            let (readable, network) = (vec![executor.logs()], executor.job.config().sandbox.network);
+            shell.open(crate::sandbox::Spec { readable, read_only, network, ..worktree.spec(&executor.job.host) });
+            Ok(worktree)
+        };
+        self.opening = Some(AbortOnDropHandle::new(tokio::spawn(fill.in_current_span())));
+    }
+
+    /// Waits until the files are there.
+    pub async fn ready(&mut self) -> Result<Arc<Mutex<Worktree>>> {
+        if let Some(opening) = self.opening.take() {
+            let worktree = opening.await.or_fail(Code::Crashed, "preparing the worktree")??;
+            worktree.claim(&self.executor.id, &self.head)?;
+            self.scope.protect(worktree.submodule_paths())?;
+            if self.executor.job.config().project.setup.is_some() {
+                let entries = self.executor.job.git.repo.entries(&self.head).await?;
+                let paths = entries
+                    .iter()
+                    .filter(|entry| is_manifest(&entry.path))
+                    .map(|entry| worktree.tree().join(&entry.path));
+                self.manifests = paths.map(|path| (path.clone(), modified(&path))).collect();
+            }
+            self.worktree = Some(Arc::new(Mutex::new(worktree)));
+        }
+        self.worktree.clone().ok_or_else(|| Failure::new(Code::Crashed, "the worktree is gone"))
+    }
+
+    async fn files(&mut self) -> Result<Files> {
+        self.ready().await?;
+        Ok(Files::within(self.shell.root().await?, self.root.clone(), self.scope.clone()))
+    }
+
+    /// A path among this task's logs leads there.
+    pub async fn read(&mut self, read: Read) -> Result<String> {
+        let (Read::Lines { path, .. } | Read::Folder { path, .. } | Read::Text { path, .. }) = &read;
+        let logs = self.executor.logs();
+        let files =
+            if std::path::Path::new(path).starts_with(&logs) { Files::open(logs)? } else { self.files().await? };
+        self.ast.read(files, read).await
+    }
+
+    pub async fn search(&mut self, query: Query, path: Option<String>) -> Result<Vec<AstMatch>> {
+        let files = self.files().await?;
+        self.ast.search(files, query, path).await
+    }
+
+    pub async fn edit(&mut self, edit: Edit, options: EditOptions) -> Result<EditReport> {
+        let files = self.files().await?;
+        self.ast.edit(files, edit, options).await
+    }
+
+    /// Runs a command, and keeps a log if its output reaches `log_after` bytes.
+    pub async fn run(&mut self, text: &str, timeout: Duration, log_after: usize) -> Result<Output> {
+        Command::validate(text)?;
+        self.ready().await?;
+        let _turn = self.executor.job.command_turn(&self.executor.cancel).await?;
+        let command = Command { text: text.to_owned(), timeout, log: self.executor.new_log("command")?, log_after };
+        let output = self.shell.run(command, self.executor.cancel.clone()).await?;
+        self.busy += output.elapsed;
+        ended(output)
+    }
+
+    /// Runs the setup command again if a manifest has changed, and moves to its result.
+    /// Returns whether it did. It stops the sandbox's background processes.
+    pub async fn refresh_dependencies(&mut self) -> Result<bool> {
+        let mut changed = false;
+        for (path, time) in &mut self.manifests {
+            changed |= std::mem::replace(time, modified(path)) != *time;
+        }
+        if !changed || self.read_only {
+            return Ok(false);
+        }
+        let mut files = self.save(UNFINISHED).await?;
+        let Some(layer) = self.executor.layer_for(&files).await? else { return Ok(false) };
+        let worktree = self.ready().await?;
+        if worktree.lock().await.layer().is_some_and(|own| own.is(&layer)) {
+            return Ok(false);
+        }
+        let (lock_files, folder) = layer.lock_files();
+        if !lock_files.is_empty() {
+            self.edit(Edit::Copy { source: Files::open(folder)?, paths: lock_files.to_vec() }, EditOptions::default())
+                .await?;
+            files = self.save(UNFINISHED).await?;
+        }
+        self.release().await?;
+        let worktree = Arc::into_inner(worktree)
+            .ok_or_else(|| Failure::new(Code::Crashed, "the worktree is still in use"))?
+            .into_inner();
+        self.fill(worktree, files);
+        self.ready().await.map(|_| true)
+    }
+
+    /// Commits the files on top of `head`, and puts the task's ref there. Without changes that is `head`.
+    pub async fn save(&mut self, message: &str) -> Result<Oid> {
+        self.checkpoint = None;
+        let worktree = self.ready().await?;
+        save(self.executor.clone(), worktree, self.head.clone(), message.to_owned()).await
+    }
+
+    /// Saves, and makes the result the new `head`. Returns whether there was anything to commit.
+    pub async fn commit(&mut self, message: &str) -> Result<bool> {
+        let commit = self.save(message).await?;
+        let worktree = self.ready().await?;
+        let worktree = worktree.lock().await;
+        worktree.show_head(&commit)?;
+        worktree.claim(&self.executor.id, &commit)?;
+        Ok(std::mem::replace(&mut self.head, commit) != self.head)
+    }
+
+    /// Saves in the background. It guards only against the loss of the worktree itself, so it may fail.
+    pub fn checkpoint(&mut self) {
+        let Some(worktree) = self.worktree.clone().filter(|_| !self.read_only && !self.is_checkpoint_due()) else {
+            return;
+        };
+        let save = save(self.executor.clone(), worktree, self.head.clone(), UNFINISHED.to_owned());
+        let later = async move {
+            tokio::time::sleep(CHECKPOINT_DELAY).await;
+            drop(save.await);
+        };
+        self.checkpoint = Some(AbortOnDropHandle::new(tokio::spawn(later.in_current_span())));
+    }
+
+    fn is_checkpoint_due(&self) -> bool {
+        self.checkpoint.as_ref().is_some_and(|checkpoint| !checkpoint.is_finished())
+    }
+
+    /// Stops every command. Returns whether a tool could have changed the files.
+    pub async fn stop(&mut self) -> Result<bool> {
+        (self.opening, self.checkpoint) = (None, None);
+        self.shell.close().await.map(|()| self.worktree.is_some())
+    }
+
+    /// Gives the worktree back. Its work must be on the task's ref.
+    pub async fn release(&mut self) -> Result<()> {
+        self.stop().await?;
+        match self.worktree.take() {
+            Some(worktree) => worktree.lock().await.disclaim(),
+            None => Ok(()),
+        }
+    }
+}
+
+async fn save(executor: Executor, worktree: Arc<Mutex<Worktree>>, head: Oid, message: String) -> Result<Oid> {
+    executor.job.git.save(worktree.lock_owned().await, executor.id, head, message).await
+}
+
+fn modified(path: &std::path::Path) -> Option<SystemTime> {
+    path.symlink_metadata().and_then(|about| about.modified()).ok()
+}

@@ -1,0 +1,73 @@
+//! brant's refs, and the only code that writes any.
+
+use std::sync::Arc;
+
+use super::command::Git;
+use super::repo::Repo;
+use crate::model::{Code, Failure, Id, Oid, Result};
+use crate::policy::lifecycle::Proof;
+
+/// Keeps a task's work, whatever becomes of the task.
+pub fn task_ref(id: &Id) -> String {
+    format!("refs/brant/tasks/{id}")
+}
+
+/// Keeps the commit from which a plan or a lone task was dispatched.
+pub fn base_ref(job: &Id) -> String {
+    format!("refs/brant/bases/{job}")
+}
+
+/// Keeps the commit that a task is about to start from, or that a plan is checking.
+pub fn start_ref(id: &Id) -> String {
+    format!("refs/brant/starts/{id}")
+}
+
+/// The last commit that was rescued from the worktree of a dead worker.
+pub fn salvage_ref(id: &Id) -> String {
+    format!("refs/brant/salvaged/{id}")
+}
+
+pub fn refs_of(id: &Id) -> [String; 4] {
+    [task_ref(id), base_ref(id), start_ref(id), salvage_ref(id)]
+}
+
+/// Only the git actor makes one.
+pub struct RefWriter(pub Arc<Repo>);
+
+impl RefWriter {
+    pub async fn set(&self, refs: impl IntoIterator<Item = (String, &Oid)>) -> Result<()> {
+        self.batch(refs.into_iter().map(|(name, commit)| format!("update {name} {commit}\n")).collect()).await
+    }
+
+    pub async fn delete(&self, names: &[String]) -> Result<()> {
+        self.batch(names.iter().map(|name| format!("delete {name}\n")).collect()).await
+    }
+
+    /// Moves a branch only if it is still at `from` (absent: doesn't exist) and nobody has it checked out.
+    /// It may be there already, if a crash came before that was recorded.
+    pub async fn move_branch(&self, branch: &str, from: Option<&Oid>, proof: &Proof) -> Result<()> {
+        let name = format!("refs/heads/{branch}");
+        let worktrees = self.0.git().args(["worktree", "list", "--porcelain", "-z"]);
+        let why = if !self.0.is_private && worktrees.paths().await?.contains(&format!("branch {name}")) {
+            "is checked out"
+        } else {
+            let arguments = ["-m", "brant: land", &name, proof.commit(), from.map_or("", Oid::as_str)];
+            match self.update_ref().args(arguments).run().await {
+                Err(failure) if failure.message.contains("cannot lock ref") => "was changed by someone else",
+                moved => return moved,
+            }
+        };
+        if self.0.branch_tip(branch).await?.as_ref() == Some(proof.commit()) {
+            return Ok(());
+        }
+        Err(Failure::new(Code::BranchInUse, format!("the branch `{branch}` {why}")))
+    }
+
+    async fn batch(&self, commands: String) -> Result<()> {
+        self.update_ref().args(["--no-deref", "--stdin"]).input(commands).run().await
+    }
+
+    fn update_ref(&self) -> Git {
+        self.0.git().unstoppable().args(["update-ref"])
+    }
+}

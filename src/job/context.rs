@@ -1,0 +1,195 @@
+//! What the actors of one orchestrator share, and what those of one job do.
+
+use std::sync::{Arc, OnceLock};
+
+use dashmap::{DashMap, DashSet};
+use tokio::sync::{Mutex, OnceCell, OwnedSemaphorePermit, Semaphore};
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+use tracing::{Instrument, Span};
+
+use crate::actors::engine::Engine;
+use crate::actors::git::Git;
+use crate::config::Config;
+use crate::engine::Model;
+use crate::extensions::Extensions;
+use crate::fleet::Bus;
+use crate::model::{Code, Failure, Id, OrFail, Result};
+use crate::protocols::text::clip;
+use crate::sandbox::Host;
+use crate::store::{Lock, Request, Store};
+use crate::telemetry::spans;
+use crate::worktree::Layer;
+
+/// What jobs share: `config` and its `bus` within one configuration, and the rest across all of them.
+#[derive(Clone)]
+pub struct Services {
+    pub config: Config,
+    pub store: Store,
+    /// The jobs that this orchestrator is running.
+    pub running: Arc<DashSet<Id>>,
+    /// Cancelled when the orchestrator is gone, and nothing more may be recorded.
+    pub dropped: CancellationToken,
+    /// By their size, since each caller's `sandbox.max_commands` is honoured.
+    rooms: Arc<DashMap<usize, Rooms>>,
+    bus: Arc<OnceCell<Arc<Bus>>>,
+}
+
+#[derive(Clone)]
+pub struct Rooms {
+    pub commands: Arc<Semaphore>,
+    /// Bounds the tasks that need no model, as the engine bounds those that do.
+    pub scripted_tasks: Arc<Semaphore>,
+}
+
+impl Services {
+    pub fn new(config: Config, store: Store) -> Self {
+        Self {
+            config,
+            store,
+            dropped: CancellationToken::new(),
+            running: Arc::default(),
+            rooms: Arc::default(),
+            bus: Arc::default(),
+        }
+    }
+
+    pub fn with_config(&self, config: Config) -> Self {
+        let bus = if config.nats == self.config.nats { self.bus.clone() } else { Arc::default() };
+        Self { config, bus, ..self.clone() }
+    }
+
+    pub fn with_store(self, store: Store) -> Self {
+        Self { store, ..self }
+    }
+
+    /// The connection to `nats.url`.
+    pub async fn bus(&self) -> Result<Arc<Bus>> {
+        self.bus.get_or_try_init(|| Box::pin(async { Bus::connect(&self.config).await.map(Arc::new) })).await.cloned()
+    }
+
+    pub fn rooms(&self) -> Rooms {
+        let cores = || std::thread::available_parallelism().map_or(1, usize::from).max(4);
+        let size = Some(self.config.sandbox.max_commands).filter(|most| *most > 0).unwrap_or_else(cores);
+        let room = || Arc::new(Semaphore::new(size.min(Semaphore::MAX_PERMITS)));
+        self.rooms.entry(size).or_insert_with(|| Rooms { commands: room(), scripted_tasks: room() }).clone()
+    }
+}
+
+/// A plan or a lone task, while it runs.
+pub struct Job {
+    pub services: Arc<Services>,
+    pub id: Id,
+    pub request: Request,
+    pub host: Arc<Host>,
+    pub git: Git,
+    /// Absent if no task needs one.
+    pub engine: Option<(Engine, Model)>,
+    /// Present on a runner, which hands its work in and lands nothing.
+    pub coordinators_checkout: Option<String>,
+    /// Stops all of its commands and workers.
+    pub stop: CancellationToken,
+    stopped_by: OnceLock<Failure>,
+    /// Has a member for each task that a session has been given.
+    pub assignments: TaskTracker,
+    pub rooms: Rooms,
+    pub extensions: Extensions,
+    pub seed: OnceCell<Option<Arc<Layer>>>,
+    pub instructions: OnceCell<(String, Option<String>)>,
+    /// Setup runs once for all the tasks that wait for it.
+    pub setup_turn: Mutex<()>,
+}
+
+impl Job {
+    pub fn new(
+        services: Arc<Services>,
+        id: Id,
+        request: Request,
+        host: Arc<Host>,
+        git: Git,
+        engine: Option<(Engine, Model)>,
+    ) -> Self {
+        Self {
+            coordinators_checkout: None,
+            stop: CancellationToken::new(),
+            stopped_by: OnceLock::new(),
+            assignments: TaskTracker::new(),
+            rooms: services.rooms(),
+            extensions: Extensions::default(),
+            services,
+            id,
+            request,
+            host,
+            git,
+            engine,
+            seed: OnceCell::new(),
+            instructions: OnceCell::new(),
+            setup_turn: Mutex::new(()),
+        }
+    }
+
+    pub fn config(&self) -> &Config {
+        &self.services.config
+    }
+
+    pub fn store(&self) -> &Store {
+        &self.services.store
+    }
+
+    pub fn is_on_runner(&self) -> bool {
+        self.coordinators_checkout.is_some()
+    }
+
+    pub fn has_runners(&self) -> bool {
+        self.config().nats.url.is_some() && !self.is_on_runner()
+    }
+
+    /// Stops its workers, and waits until they have saved their work.
+    pub async fn stop_for(&self, cause: Failure) {
+        self.stopped_by.get_or_init(|| cause);
+        self.stop.cancel();
+        self.assignments.close();
+        self.assignments.wait().await;
+    }
+
+    /// Why the job was stopped, in place of the mere cancellation that its parts see.
+    pub fn explain(&self, failure: Failure) -> Failure {
+        self.stopped_by.get().filter(|_| failure.code == Code::Cancelled).cloned().unwrap_or(failure)
+    }
+
+    /// Puts a prompt, a command or a result on `span`, if the user has asked for that.
+    pub fn trace_content(&self, span: &Span, name: &'static str, text: impl FnOnce() -> String) {
+        const MOST_BYTES: usize = 64 << 10;
+        if self.config().traces_content() {
+            spans::record_text(span, name, clip(&self.config().redact(&text()), MOST_BYTES).into_owned());
+        }
+    }
+
+    /// Waits for room to run a command.
+    pub async fn command_turn(&self, cancel: &CancellationToken) -> Result<(OwnedSemaphorePermit, Lock)> {
+        let permit = take_turn(&self.rooms.commands, "commands", cancel).await?;
+        self.host.require_free_disk()?;
+        loop {
+            if let Some(lock) = self.store().try_command()? {
+                return Ok((permit, lock));
+            }
+            unless_cancelled(cancel, self.store().wait_out_pause().instrument(spans::wait("measurement"))).await?;
+        }
+    }
+}
+
+pub async fn take_turn(room: &Arc<Semaphore>, queue: &str, cancel: &CancellationToken) -> Result<OwnedSemaphorePermit> {
+    if let Ok(permit) = room.clone().try_acquire_owned() {
+        return Ok(permit);
+    }
+    let wait = async { room.clone().acquire_owned().await.or_fail(Code::Crashed, queue) };
+    unless_cancelled(cancel, wait.instrument(spans::wait(queue))).await
+}
+
+pub fn unless_cancelled<T>(
+    cancel: &CancellationToken,
+    work: impl Future<Output = Result<T>>,
+) -> impl Future<Output = Result<T>> {
+    let work = Box::pin(work);
+    async move { cancel.run_until_cancelled(work).await.unwrap_or_else(|| Err(Failure::cancelled())) }
+}

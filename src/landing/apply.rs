@@ -1,0 +1,142 @@
+//! Puts work into the user's files, with the work that it needs.
+
+use std::collections::{BTreeSet, HashMap, HashSet};
+
+use crate::actors::git::Git;
+use crate::git::Repo;
+use crate::job::saved_work;
+use crate::model::{Code, Failure, Id, Oid, Outcome, Result, Status, Work};
+use crate::policy::graph::Graph;
+use crate::policy::lifecycle::{Command, Refusal, TaskState};
+use crate::protocols::text::some_of;
+use crate::store::Store;
+
+/// Returns the paths that changed.
+pub async fn apply_plan(store: &Store, git: &Git, id: &Id) -> Result<Vec<String>> {
+    let work = current(store, &git.repo, id).await?;
+    let Some((base, tip)) = work.change() else { return Ok(Vec::new()) };
+    let tasks = store.tasks_of(id).await?;
+    let (had, lacking): (Vec<_>, Vec<_>) =
+        landing_order(&tasks).into_iter().partition(|&task| work.tasks()[task].applied);
+    // The whole change would conflict with a part that the user has, wherever later tasks changed that.
+    let changes = match had.is_empty() || lacking.is_empty() {
+        true => vec![(base.clone(), tip.clone())],
+        false => lacking.iter().filter_map(|&task| tasks[task].progress().change()).collect(),
+    };
+    let paths = git.apply(changes).await?;
+    store.command(id, Command::SetApplied(true)).await?.map_err(Refusal::failure)?;
+    Ok(paths)
+}
+
+/// Applies a task, with the work of its session or its plan that it builds on.
+pub async fn apply_task(store: &Store, git: &Git, task: TaskState) -> Result<Vec<String>> {
+    let job = store.job(task.id()).await?.id;
+    let mut own = task.progress().clone();
+    if task.may_have_more_work() {
+        own.commit = saved_work(git, task.id(), &own).await?.map(|saved| saved.commit);
+    }
+    let (tasks, changes) = if job.is_plan() {
+        let needed = needed_by(store, &git.repo, &job, &task).await?;
+        let change = |other: &TaskState| if other.id() == task.id() { own.change() } else { other.progress().change() };
+        let changes = needed.iter().filter_map(change).collect();
+        (needed, changes)
+    } else {
+        let (earlier, base) = untaken(store, &task).await?;
+        let change = base.zip(own.commit.or(own.base)).filter(|(base, commit)| base != commit);
+        ([earlier, vec![task]].concat(), Vec::from_iter(change))
+    };
+    if changes.is_empty() {
+        return Ok(Vec::new());
+    }
+    let paths = git.apply(changes).await?;
+    for task in tasks {
+        store.command(task.id(), Command::SetApplied(true)).await?.map_err(Refusal::failure)?;
+    }
+    Ok(paths)
+}
+
+/// The earlier work of a task's session that the user doesn't have yet, and the commit before all of it.
+pub async fn untaken(store: &Store, task: &TaskState) -> Result<(Vec<TaskState>, Option<Oid>)> {
+    let (mut earlier, mut next) = (Vec::new(), task.progress().follows.clone());
+    while let Some(id) = next.take() {
+        let task = store.task(&id).await.map_err(|failure| failure.at(format!("{id}, which this work builds on")))?;
+        if !task.is_applied() {
+            next.clone_from(&task.progress().follows);
+            earlier.push(task);
+        }
+    }
+    let base = earlier.last().unwrap_or(task).progress().base.clone();
+    Ok((earlier, base))
+}
+
+/// A plan's task with all that it comes after or was checked with, in order, less what the user has.
+async fn needed_by(store: &Store, repo: &Repo, plan: &Id, task: &TaskState) -> Result<Vec<TaskState>> {
+    let (tasks, shown) = (store.tasks_of(plan).await?, current(store, repo, plan).await?);
+    let graph = Graph::new(&tasks.iter().map(|task| task.task().clone()).collect::<Vec<_>>())?;
+    let evolution = store.plan(plan).await?.evolution().cloned();
+    let place = |id: &Id| tasks.iter().position(|other| other.id() == id);
+    let (mut needed, mut pending) = (BTreeSet::new(), Vec::from_iter(place(task.id())));
+    while let Some(next) = pending.pop() {
+        match &evolution {
+            _ if !needed.insert(next) => {}
+            Some(evolution) => {
+                pending.extend(evolution.ancestry(Some(task.id())).iter().filter_map(|kin| place(&kin.id)))
+            }
+            None if task.has_landed() => pending.extend(graph.after[next].iter().chain(graph.group(next))),
+            None => pending.extend(&graph.after[next]),
+        }
+    }
+    let is_missing = |other: &&TaskState| task.has_landed() && other.status() != Status::Completed;
+    let missing: Vec<_> =
+        needed.iter().map(|&other| &tasks[other]).filter(is_missing).map(|other| &other.task().name).collect();
+    if !missing.is_empty() {
+        let message = format!("{} needs tasks that have not completed: {}", task.id(), some_of(&missing));
+        return Err(Failure::new(Code::NotCompleted, message).hint(format!("`brant resume {plan}` tries them again.")));
+    }
+    let turn: HashMap<_, _> = landing_order(&tasks).into_iter().zip(0..).collect();
+    let mut needed: Vec<_> = needed.into_iter().filter(|&other| !shown.tasks()[other].applied).collect();
+    needed.sort_by_key(|other| (turn.get(other).copied().unwrap_or(usize::MAX), graph.wave[*other]));
+    Ok(needed.into_iter().map(|other| tasks[other].clone()).collect())
+}
+
+/// The places of the tasks that are on the branch, oldest commit first.
+pub(super) fn landing_order(tasks: &[TaskState]) -> Vec<usize> {
+    let landed = || tasks.iter().enumerate().filter(|(_, task)| task.has_landed());
+    let by_base: HashMap<_, _> = landed().map(|(place, task)| (&task.progress().base, place)).collect();
+    let commits: HashSet<_> = landed().map(|(_, task)| &task.progress().commit).collect();
+    let first = by_base.iter().find(|(base, _)| !commits.contains(**base)).map(|(_, place)| *place);
+    std::iter::successors(first, |&place| by_base.get(&tasks[place].progress().commit).copied()).collect()
+}
+
+async fn current(store: &Store, repo: &Repo, id: &Id) -> Result<Work> {
+    let mut work = [store.work(id).await?];
+    if work[0].tasks().iter().any(|task| task.applied) {
+        forget_discarded(repo, &mut work).await?;
+    }
+    let [work] = work;
+    Ok(work)
+}
+
+/// A task is not `applied` any more once all of its files are again as they were before it, and neither is its plan.
+pub async fn forget_discarded(repo: &Repo, works: &mut [Work]) -> Result<()> {
+    let files = repo.tree_with_hidden_edits().await?;
+    for work in works.iter_mut().filter(|work| work.tasks().iter().any(|task| task.applied)) {
+        let Some((base, tip)) = work.change() else { continue };
+        let (ours, theirs) = tokio::try_join!(repo.changed_paths(base, tip), repo.changed_paths(base, &files))?;
+        let (ours, theirs): (HashSet<_>, HashSet<_>) = (ours.into_iter().collect(), theirs.into_iter().collect());
+        let look_at = |task: &mut Outcome| {
+            // What a later task of its plan changed back says nothing.
+            let lasting: Vec<_> = task.files_changed.iter().filter(|path| ours.contains(*path)).collect();
+            task.applied &= lasting.is_empty() || lasting.iter().any(|path| theirs.contains(*path));
+        };
+        match work {
+            Work::Task(task) => look_at(task),
+            Work::Plan(plan) => {
+                let before = plan.tasks.iter().filter(|task| task.applied).count();
+                plan.tasks.iter_mut().for_each(look_at);
+                plan.applied &= plan.tasks.iter().filter(|task| task.applied).count() == before;
+            }
+        }
+    }
+    Ok(())
+}

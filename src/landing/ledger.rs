@@ -1,0 +1,317 @@
+//! A running plan's record: all that it writes to the journal and to its branch.
+
+use std::sync::Arc;
+
+use super::apply::apply_plan;
+use super::branch::{land, settle};
+use super::confirm::confirm_own_checks;
+use super::round::{Piece, Reason, Rejection, Unit, changes};
+use crate::agent::messages::{commit_message, returned_for_check, returned_for_conflict};
+use crate::git::{Change, Conflict, Stacked, start_ref, task_ref};
+use crate::job::{Executor, Job, Record, check_failure, describe_work};
+use crate::model::{CheckResult, Code, Failure, Id, Notice, NoticeCode, Oid, Result};
+use crate::policy::graph::Graph;
+use crate::policy::lifecycle::{
+    Command, Landing, PlanState, PlanTransition, Progress, Proof, Refusal, TaskPhase, Transition, Version,
+};
+use crate::policy::schedule::Schedule;
+use crate::protocols::text::{self, some_of};
+use crate::telemetry::spans;
+
+pub struct Ledger {
+    pub executor: Executor,
+    plan: PlanState,
+    pub entries: Vec<Entry>,
+}
+
+/// What is kept in memory of each task.
+pub struct Entry {
+    /// As of its hand-in.
+    pub version: Version,
+    pub name: String,
+    pub kind: &'static str,
+    pub session: Option<String>,
+    /// Open from the task's start until it has landed or failed.
+    pub span: Option<spans::Lasting>,
+    /// Where it starts next, if that is not the tip.
+    pub restart_from: Option<Oid>,
+    check: Option<String>,
+    piece: Option<Piece>,
+}
+
+impl Ledger {
+    /// Reads the plan, settles a landing that a crash cut short, and checks the tip.
+    /// Returns the tasks that have ended too.
+    pub async fn open(job: &Arc<Job>) -> Result<(Self, Schedule, Vec<usize>)> {
+        let mut ledger = Self { executor: Executor::of(job), plan: settle(job).await?, entries: Vec::new() };
+        ledger.step(PlanTransition::Start).await?;
+        let tasks = job.store().tasks_of(&job.id).await?;
+        let mut schedule =
+            Schedule::new(Graph::new(&tasks.iter().map(|task| task.task().clone()).collect::<Vec<_>>())?);
+        let mut ended = Vec::new();
+        for (place, task) in tasks.iter().enumerate() {
+            match task.phase() {
+                TaskPhase::Completed => schedule.land(place),
+                TaskPhase::Ended => ended.push(place),
+                _ => {}
+            }
+            ledger.entries.push(Entry {
+                version: task.version(),
+                name: task.task().name.clone(),
+                kind: task.task().action.kind(),
+                session: task.session().map(str::to_owned),
+                span: None,
+                restart_from: None,
+                check: task.task().check.clone(),
+                piece: None,
+            });
+        }
+        if let Err(check) = ledger.check_tip().await?
+            && !job.request.allow_red_base
+        {
+            let fix = "Make the check pass first, or set allow_red_base = true.";
+            let failure = Failure::new(Code::BaseCheckFailed, check_failure(&check).at("before any change").message);
+            return Err(failure.hint(format!("The log is {}. {fix}", check.log.display())));
+        }
+        Ok((ledger, schedule, ended))
+    }
+
+    fn job(&self) -> &Job {
+        &self.executor.job
+    }
+
+    async fn step(&mut self, transition: PlanTransition) -> Result<()> {
+        self.plan =
+            self.job().store().plan_transition(self.plan.version(), transition).await?.map_err(Refusal::failure)?;
+        Ok(())
+    }
+
+    async fn check_tip(&mut self) -> Result<Result<Proof, CheckResult>> {
+        let guard = self.job().request.check.clone();
+        let proven = self.executor.prove(self.tip(), &Vec::from_iter(&guard)).await?;
+        let result = proven.as_ref().map_or_else(Some, |proof| proof.result_of(guard.as_ref()));
+        if let Some(check) = result.filter(|check| self.plan.check() != Some(check)) {
+            self.step(PlanTransition::Checked(check.clone())).await?;
+        }
+        Ok(proven)
+    }
+
+    pub fn tip(&self) -> &Oid {
+        self.plan.tip()
+    }
+
+    /// How the plan's check fails on the tip, if it does.
+    pub fn red(&self) -> Option<&CheckResult> {
+        self.plan.check().filter(|check| !check.passed && self.job().request.check.as_ref() == Some(&check.command))
+    }
+
+    pub fn red_base_failure(&self) -> Failure {
+        let log = self.red().map(|check| format!(" The log is {}.", check.log.display())).unwrap_or_default();
+        Failure::new(Code::BaseCheckFailed, "the check failed before any change, and no task has made it pass").hint(format!(
+            "The work is kept.{log} Resume the plan with a task that mends the check; one that it comes after must be `staged`."
+        ))
+    }
+
+    pub fn id(&self, task: usize) -> &Id {
+        &self.entries[task].version.id
+    }
+
+    pub fn unit(&self, member: usize, graph: &Graph, mends_part: Option<bool>) -> Unit {
+        let group = graph.group(member);
+        let piece = |&task: &usize| {
+            let is_built_on = graph.dependants[task].iter().any(|&other| graph.group_of[other] == graph.group_of[task]);
+            self.entries[task].piece.clone().map(|piece| Piece { is_built_on, ..piece })
+        };
+        let checks = group.iter().filter_map(|&task| self.entries[task].check.clone()).collect();
+        Unit { member, pieces: group.iter().filter_map(piece).collect(), checks, mends_part }
+    }
+
+    /// The tip with the unlanded work of these tasks on top, unless they have none.
+    pub async fn stack_for(&self, task: usize, others: &[usize]) -> Result<Option<Result<Stacked, Conflict>>> {
+        let pieces: Vec<_> = others.iter().filter_map(|&other| self.entries[other].piece.clone()).collect();
+        if pieces.is_empty() {
+            return Ok(None);
+        }
+        Ok(self.job().git.stack(self.id(task), self.tip().clone(), vec![changes(&pieces)]).await?.pop())
+    }
+
+    /// Reads how a task stands: its work if it has handed in, else its failure.
+    pub async fn collect(&mut self, task: usize) -> Result<Result<(), Failure>> {
+        let state = self.job().store().task(self.id(task)).await?;
+        if let Some(failure) = state.error() {
+            self.close(task, Some(failure));
+            return Ok(Err(failure.clone()));
+        }
+        let progress = state.progress();
+        let mut piece = None;
+        if let Some((base, commit)) = progress.change() {
+            let has_own_commits = progress.head.as_ref() != Some(&base);
+            let own = if has_own_commits { self.job().git.repo.messages(&base, &commit).await? } else { Vec::new() };
+            piece = Some(Piece {
+                id: state.id().clone(),
+                change: Change { task, base, commit, message: commit_message(&state, progress, &own) },
+                files: progress.files_changed.clone(),
+                check: state.task().check.clone(),
+                has_model: state.task().needs_model(),
+                is_built_on: false,
+            });
+        }
+        self.entries[task].version = state.version();
+        self.entries[task].piece = piece;
+        Ok(Ok(()))
+    }
+
+    /// Returns whether the command was taken.
+    pub async fn command(&self, task: usize, command: Command) -> Result<bool> {
+        Ok(self.job().store().command(self.id(task), command).await?.is_ok())
+    }
+
+    pub fn close(&mut self, task: usize, failure: Option<&Failure>) {
+        let entry = &mut self.entries[task];
+        entry.piece = None;
+        entry.span.take().zip(failure).inspect(|(span, failure)| spans::record_failure(&span.0, failure));
+    }
+
+    /// For a task that changed nothing. Returns whether it completed, and was not stopped first.
+    pub async fn complete(&mut self, task: usize) -> Result<bool> {
+        let completed = self.job().store().transition(self.entries[task].version.clone(), Transition::Complete).await?;
+        Ok(completed.is_ok())
+    }
+
+    /// Moves the branch to checked work, and completes `members`. Gives one that has been stopped in place of that.
+    /// If the user has taken over the branch, the plan goes on under a new name.
+    pub async fn land(&mut self, members: &[usize], stacked: Stacked, proof: Proof) -> Result<Result<(), usize>> {
+        let job = self.executor.job.clone();
+        let unchanged = members.iter().filter(|&&task| self.entries[task].piece.is_none());
+        let mut landing = Landing {
+            branch: self.plan.branch().unwrap_or(&job.request.branch).clone(),
+            tip: stacked.top,
+            check: proof.result_of(job.request.check.as_ref()).cloned(),
+            tasks: stacked
+                .commits
+                .into_iter()
+                .map(|(task, base, commit)| (self.id(task).clone(), base, commit))
+                .collect(),
+            unchanged: unchanged.map(|&task| self.id(task).clone()).collect(),
+        };
+        for number in 2.. {
+            let judged = members.iter().map(|&task| self.entries[task].version.clone()).collect();
+            match land(&job, &self.plan, landing.clone(), judged, proof.clone()).await {
+                Err(failure) if failure.code == Code::BranchInUse && number < 100 => {
+                    landing.branch = format!("brant/{}-{number}", job.id);
+                    let message = format!("{failure}, so the plan went on in `{}`", landing.branch);
+                    self.executor.warn(NoticeCode::BranchTaken, message).await?;
+                    for &task in members {
+                        self.entries[task].version = job.store().task(self.id(task)).await?.version();
+                    }
+                }
+                Ok(Err(Refusal::Stopped(id, why))) => {
+                    return members.iter().find(|&&task| *self.id(task) == id).map(|&task| Err(task)).ok_or(why);
+                }
+                landed => {
+                    self.plan = landed?.map_err(Refusal::failure)?;
+                    break;
+                }
+            }
+        }
+        Ok(Ok(()))
+    }
+
+    /// Readies a rejected task for another try on the new base, or ends it and says why.
+    pub async fn send_back(&mut self, Rejection { task, onto, reason }: Rejection) -> Result<Result<(), Failure>> {
+        let executor = Executor { id: self.id(task).clone(), ..self.executor.clone() };
+        let (job, id) = (&executor.job, &executor.id);
+        let mut record = Record::read(job.store(), id).await?;
+        let mut progress = record.progress.clone();
+        let failure = match reason {
+            Reason::Conflict(paths) => conflict_failure(&paths),
+            Reason::Check(mut check) => {
+                check.log = executor.copy_log("check", &check.log).await.unwrap_or(check.log);
+                progress.news = Some(returned_for_check(&check));
+                let is_the_bases = self.red().is_some_and(|red| red.command == check.command);
+                let failure = if is_the_bases { self.red_base_failure() } else { check_failure(&check) };
+                progress.check = Some(check);
+                failure
+            }
+        };
+        let mut has_try = record.state().returns() < job.config().budget.returns;
+        if has_try && record.state().task().needs_model() {
+            has_try = rebase(&executor, &mut progress, onto).await?;
+        } else if has_try {
+            // A command or a rewrite would only do the same again.
+            let base = progress.base.as_ref().unwrap_or(&onto);
+            has_try = failure.code == Code::Conflict || !job.git.repo.changed_paths(base, &onto).await?.is_empty();
+            progress.news = None;
+            progress.had_changes = true;
+            job.git.keep([(start_ref(id), onto)]).await?;
+        }
+        let files = progress.commit.clone().or(progress.head.clone()).filter(|_| has_try);
+        let transition = match has_try {
+            true => Transition::SendBack(Box::new(progress), failure.clone()),
+            false => Transition::Reject(progress.check, failure.clone()),
+        };
+        match record.try_step(transition).await? {
+            Err(Refusal::Stopped(_, why)) => return Ok(Err(why)),
+            stepped => stepped.map_err(Refusal::failure)?,
+        }
+        let Some(files) = files else { return Ok(Err(failure)) };
+        job.git.keep([(task_ref(id), files)]).await.map(Ok)
+    }
+
+    /// For a plan whose tasks have all landed.
+    pub async fn complete_plan(&mut self, graph: &Graph) -> Result<()> {
+        let proof = self.check_tip().await?.map_err(|check| {
+            let hint = format!("The log is {}. Resume the plan with a task that mends it.", check.log.display());
+            check_failure(&check).at("every task is done").hint(hint)
+        })?;
+        if let Err((check, failure)) = confirm_own_checks(&self.executor, self.tip(), graph).await? {
+            return self.step(PlanTransition::Checked(check)).await.and(Err(failure));
+        }
+        self.step(PlanTransition::Confirm(proof)).await?;
+        if self.job().request.apply {
+            apply_plan(self.job().store(), &self.job().git, &self.job().id).await?;
+        }
+        self.step(PlanTransition::Complete).await
+    }
+
+    pub async fn warn_if_unapplied(&self) -> Result<()> {
+        let is_due = self.job().request.apply && self.plan.branch().is_some() && !self.plan.is_whole();
+        let notice = Notice::new(NoticeCode::NotApplied, "nothing was applied, since the plan did not complete");
+        self.job().store().warn(&self.job().id, is_due.then_some(notice)).await
+    }
+}
+
+/// Moves a model's work onto a new base, and adds its conflicts to the news. Returns whether a model can settle those.
+async fn rebase(executor: &Executor, progress: &mut Progress, onto: Oid) -> Result<bool> {
+    let git = &executor.job.git;
+    let change = progress.change().unwrap_or_else(|| (onto.clone(), onto.clone()));
+    let (commit, conflicts) = git.rebase(&executor.id, change, onto.clone()).await?;
+    let mut unmarked = Vec::new();
+    for path in &conflicts {
+        match text::decode(&git.repo.read_file(&commit, path).await?.unwrap_or_default()) {
+            None => return Ok(false),
+            Some((content, _)) if !content.contains("<<<<<<< ") => unmarked.push(path.clone()),
+            Some(_) => {}
+        }
+    }
+    if !unmarked.is_empty() {
+        let message =
+            format!("one task changed what another deleted or renamed, and the worker chose: {}", some_of(&unmarked));
+        executor.warn(NoticeCode::UnmarkedConflict, message).await?;
+    }
+    if !conflicts.is_empty() {
+        let news =
+            format!("{}\n\n{}", returned_for_conflict(&conflicts, &unmarked), progress.news.take().unwrap_or_default());
+        progress.news = Some(news.trim().to_owned());
+    }
+    progress.conflicts = conflicts;
+    progress.base = Some(onto.clone());
+    progress.head = Some(onto);
+    describe_work(&git.repo, progress, commit).await?;
+    progress.had_changes = progress.commit.is_some();
+    Ok(true)
+}
+
+fn conflict_failure(paths: &[String]) -> Failure {
+    Failure::new(Code::Conflict, format!("the work conflicts with other tasks' in {}", some_of(paths)))
+}

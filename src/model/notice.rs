@@ -1,0 +1,90 @@
+//! Warnings, each with a code for programs.
+
+use serde::{Deserialize, Serialize};
+
+/// Something that the user should know, though it stopped nothing.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Notice {
+    /// The kind of warning, for programs.
+    pub code: NoticeCode,
+    /// The warning, for people.
+    pub message: String,
+}
+
+impl Notice {
+    pub(crate) fn new(code: NoticeCode, message: impl Into<String>) -> Self {
+        Self { code, message: message.into() }
+    }
+
+    pub(crate) fn messages(notices: &[Self]) -> Vec<String> {
+        notices.iter().map(|notice| notice.message.clone()).collect()
+    }
+}
+
+/// The kind of a [`Notice`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum NoticeCode {
+    /// The work starts from uncommitted files, so its branch is not for merging.
+    SnapshotBase,
+    /// The folder is no git repository, so the branch is brant's own.
+    NoRepository,
+    /// A `BRANT_` variable names no setting.
+    UnknownSetting,
+    /// No check guards the work.
+    NoCheck,
+    /// A check both failed and passed on one tree.
+    FlakyCheck,
+    /// A task's check stopped passing with a task that comes after it.
+    CheckSuperseded,
+    /// Another task's check stopped passing when this task landed.
+    CheckBroken,
+    /// A command or rewrite had changes, and made none when it ran again on other tasks' work.
+    NothingLeftToChange,
+    /// Tasks that can run at once may change the same files.
+    ScopesOverlap,
+    /// The user took over the plan's branch, and the plan went on in another.
+    BranchTaken,
+    /// The work was to be applied, and was not.
+    NotApplied,
+    /// The task's group has failed, and its work is kept for a retry.
+    KeptForRetry,
+    /// The task builds on earlier work of its session, which the user doesn't have yet.
+    BuildsOnSession,
+    /// The task took over unfinished work of its session.
+    IncludesUnfinished,
+    /// The worker settled a conflict between a change and a deletion.
+    UnmarkedConflict,
+    /// The latest changes are still in a worktree, and on no ref.
+    UnsavedChanges,
+    /// The work removes or disables tests.
+    TestsRemoved,
+    /// A rewrite passed over something.
+    RewriteIncomplete,
+    /// An outside MCP server failed.
+    ExtensionFailed,
+    /// AGENTS.md is longer than the model was shown.
+    InstructionsCut,
+    /// No runner can take the task.
+    WaitingForRunner,
+    /// An optimisation protects no file.
+    NothingProtected,
+    /// A candidate changed a protected file.
+    ProtectedChanged,
+    /// An optimisation's lineage file could not be written.
+    LineageUnwritten,
+    /// A list in this reply is cut short.
+    Truncated,
+    /// Another version of brant recorded it.
+    #[serde(other)]
+    Other,
+}
+
+impl NoticeCode {
+    /// Whether it is no longer true once the work is resumed.
+    pub(crate) fn ends_with_the_run(self) -> bool {
+        matches!(self, Self::NotApplied | Self::KeptForRetry | Self::UnsavedChanges | Self::WaitingForRunner)
+    }
+}

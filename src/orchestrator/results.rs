@@ -1,0 +1,99 @@
+//! How work stands, what it changed, and taking that into the user's files.
+
+use std::path::Path;
+
+use super::handle::Orchestrator;
+use crate::git::task_ref;
+use crate::job::saved_work;
+use crate::landing::{apply_plan, apply_task, forget_discarded};
+use crate::model::{Code, Failure, Listing, Origin, Result, Status, Work};
+
+impl Orchestrator {
+    /// Where and when a task or plan was done.
+    pub async fn origin(&self, id: &str) -> Result<Origin> {
+        let id = self.store().resolve(id).await?;
+        self.job(&id).await?;
+        self.store().origin(&id).await
+    }
+
+    /// How a task or plan stands. Here and in the other methods, the start of an id will do.
+    pub async fn work(&self, id: &str) -> Result<Work> {
+        let mut work = self.store().work(&self.store().resolve(id).await?).await?;
+        if is_applied(&work) {
+            let root = self.job(work.id()).await?.repo;
+            self.look_at_files(&root, std::slice::from_mut(&mut work)).await;
+        }
+        Ok(work)
+    }
+
+    /// The work of the repository that holds `dir`, or without one all work.
+    pub async fn list(&self, dir: Option<&Path>) -> Result<Listing> {
+        let mut works = Vec::new();
+        for id in self.store().jobs(self.checkout(dir).await?).await? {
+            works.push(self.store().work(&id).await?);
+        }
+        if let Some(dir) = dir.filter(|_| works.iter().any(is_applied)) {
+            self.look_at_files(dir, &mut works).await;
+        }
+        let mut listing = Listing::default();
+        for work in works {
+            listing.tasks.extend_from_slice(work.tasks());
+            listing.plans.extend(work.into_plan());
+        }
+        Ok(listing)
+    }
+
+    /// If the files can't be read, the journal's word stands.
+    async fn look_at_files(&self, dir: &Path, works: &mut [Work]) {
+        let _ = Box::pin(async { forget_discarded(&self.git(dir).await?.repo, works).await }).await;
+    }
+
+    /// What the work has changed so far, as a git diff.
+    pub async fn diff(&self, id: &str) -> Result<Vec<u8>> {
+        let work = self.store().work(&self.store().resolve(id).await?).await?;
+        let job = self.job(work.id()).await?;
+        let git = self.git_of(&job).await?;
+        let mut change = work.change().map(|(base, commit)| (base.clone(), commit.clone()));
+        if !work.id().is_plan() {
+            let task = self.store().task(work.id()).await?;
+            let latest = match task.may_have_more_work() {
+                false => None,
+                true if task.is_open() && self.store().is_held(&job.id) => {
+                    git.repo.find_commit(&task_ref(task.id())).await?
+                }
+                true => saved_work(&git, task.id(), task.progress()).await?.map(|saved| saved.commit),
+            };
+            change = task.progress().base.clone().zip(latest).or(change);
+        }
+        match change {
+            Some((base, commit)) => git.repo.diff(&base, &commit).await,
+            None => Ok(Vec::new()),
+        }
+    }
+
+    /// Merges the work's own changes, and the work that they build on, into the user's files: uncommitted, and all or
+    /// nothing. The merge is not checked again. Only completed work is taken, unless `force`. Returns the paths that changed.
+    pub async fn land(&self, id: &str, force: bool) -> Result<Vec<String>> {
+        let (store, id) = (self.store(), self.store().resolve(id).await?);
+        let (status, job) = (store.work(&id).await?.status(), self.job(&id).await?);
+        let refusal = Failure::new(Code::NotCompleted, format!("{id} has not completed: its status is {status}"));
+        if store.is_open(&id).await? && store.is_alive(&job.id) {
+            return Err(refusal.hint("Wait until it has ended."));
+        }
+        // Work that only failed to be applied is whole, and checked.
+        let is_whole =
+            if id.is_plan() { store.plan(&id).await?.is_whole() } else { store.task(&id).await?.has_landed() };
+        if !(status == Status::Completed || is_whole || force) {
+            return Err(refusal.hint("Look at it with `brant diff`; --force takes it all the same."));
+        }
+        let git = self.git_of(&job).await?;
+        match id.is_plan() {
+            true => Box::pin(apply_plan(store, &git, &id)).await,
+            false => Box::pin(apply_task(store, &git, store.task(&id).await?)).await,
+        }
+    }
+}
+
+fn is_applied(work: &Work) -> bool {
+    work.tasks().iter().any(|task| task.applied)
+}

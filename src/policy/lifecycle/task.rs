@@ -1,0 +1,387 @@
+//! A task's life.
+
+use serde::{Deserialize, Serialize};
+
+use super::progress::Progress;
+use super::proof::Proof;
+use super::rules::{Command, Refusal, Version, add_once, require};
+use crate::model::{
+    CheckResult, Code, EventKind, Failure, Id, Notice, Oid, Outcome, SandboxLevel, Status, Task, random_hex,
+};
+
+const TRY_AGAIN: &str =
+    "The task was stopped, and the user has asked you to go on with it. Try another way where you were stuck.";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum TaskPhase {
+    Queued,
+    Working,
+    /// It has been stopped, and its worker is saving what it has.
+    Stopping,
+    /// The work has passed its own review, and waits to land.
+    HandedIn,
+    /// Its branch is being moved. A stop counts only if that fails.
+    Landing,
+    Completed,
+    /// Without success.
+    Ended,
+}
+
+#[derive(Clone, Debug)]
+pub enum Transition {
+    /// A new worker takes it over.
+    Assign,
+    Start(Box<Progress>),
+    Report(Box<Progress>),
+    /// The worker has lost its runner, and waits for another.
+    Requeue,
+    HandIn,
+    /// It did not merge or pass, and gets another try.
+    SendBack(Box<Progress>, Failure),
+    /// Like `SendBack`, with no try left. The check is the one that failed.
+    Reject(Option<CheckResult>, Failure),
+    BeginLanding(Proof),
+    AbortLanding,
+    /// The branch holds its work, as `commit` on top of `base`.
+    Land {
+        branch: String,
+        base: Oid,
+        commit: Oid,
+        check: Option<CheckResult>,
+    },
+    Complete,
+    End(Failure),
+    /// Puts it back in line. One that had ended gets a new budget.
+    Resume {
+        sandbox: SandboxLevel,
+        trace_id: String,
+    },
+    /// Its plan or its budget has been edited. It must not be at work.
+    Redefine(Box<Task>),
+    /// It takes over unfinished work, and with it that work's check.
+    InheritCheck(String),
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
+pub struct TaskState {
+    /// The journal keeps it in a column of its own.
+    #[serde(skip, default = "unread")]
+    task: Task,
+    id: Id,
+    name: String,
+    plan_id: Option<Id>,
+    /// The name that all stages of its session share.
+    session: Option<String>,
+    trace_id: String,
+    version: u64,
+    phase: TaskPhase,
+    /// Why it has ended, or is to.
+    error: Option<Failure>,
+    notices: Vec<Notice>,
+    /// Its work has passed review, and need not be paid for again.
+    handed_in: bool,
+    /// How often it was sent back from the landing queue.
+    #[serde(default)]
+    returns: u32,
+    #[serde(default)]
+    last_steer: i64,
+    #[serde(default)]
+    extra_turns: u32,
+    branch: Option<String>,
+    applied: bool,
+    #[serde(default)]
+    is_undone: bool,
+    #[serde(flatten)]
+    progress: Progress,
+}
+
+fn unread() -> Task {
+    Task::run("")
+}
+
+impl TaskState {
+    pub fn new(id: Id, task: Task, plan_id: Option<Id>, sandbox: SandboxLevel, trace_id: &str) -> Self {
+        let session =
+            task.needs_model().then(|| task.session.clone().unwrap_or_else(|| format!("s-{}", random_hex(12))));
+        Self {
+            name: task.name.clone(),
+            progress: Progress { session_id: session.clone(), sandbox: Some(sandbox), ..Progress::default() },
+            task,
+            id,
+            plan_id,
+            session,
+            trace_id: trace_id.to_owned(),
+            version: 0,
+            phase: TaskPhase::Queued,
+            error: None,
+            notices: Vec::new(),
+            handed_in: false,
+            returns: 0,
+            last_steer: 0,
+            extra_turns: 0,
+            branch: None,
+            applied: false,
+            is_undone: false,
+        }
+    }
+
+    pub fn step(mut self, version: u64, transition: Transition) -> Result<(Self, Vec<EventKind>), Refusal> {
+        use TaskPhase::*;
+        require(version == self.version, Refusal::Stale)?;
+        let mut events = Vec::new();
+        match (self.phase, transition) {
+            (Queued | Working, Transition::Assign) => self.hand_over(Queued),
+            (Queued | Working, Transition::Start(progress)) => {
+                events.extend(progress.base.clone().map(|base| EventKind::Started { base }));
+                self.progress = *progress;
+                self.phase = Working;
+            }
+            // What a stopped worker has done is kept too.
+            (Queued | Working | Stopping, Transition::Report(progress)) => self.progress = *progress,
+            (Ended, Transition::Report(progress)) if !self.handed_in => self.progress = *progress,
+            (Queued | Working, Transition::Requeue) => self.phase = Queued,
+            (Queued | Working, Transition::InheritCheck(command)) => drop(self.task.check.get_or_insert(command)),
+            (Working, Transition::HandIn) => {
+                require(!self.has_unread_steering(), Refusal::Unread)?;
+                events.extend(self.plan_id.is_some().then_some(EventKind::HandedIn));
+                self.handed_in = true;
+                self.hand_over(HandedIn);
+            }
+            (HandedIn, Transition::SendBack(progress, why)) => {
+                events.push(EventKind::Note { text: format!("sent back: {why}") });
+                self.progress = *progress;
+                self.returns += 1;
+                self.handed_in = false;
+                self.hand_over(Queued);
+            }
+            (HandedIn, Transition::Reject(check, why)) => {
+                self.progress.check = check.or(self.progress.check);
+                events.push(self.finish(Some(why)));
+            }
+            (HandedIn | Landing, Transition::BeginLanding(proof)) => {
+                let is_its_commit = self.plan_id.is_some() || self.progress.commit.as_ref() == Some(proof.commit());
+                require(is_its_commit && proof.covers(self.task.check.as_ref()), Refusal::Unproven)?;
+                self.hand_over(Landing);
+            }
+            (Landing, Transition::AbortLanding) => match self.error.clone() {
+                Some(stopped) => events.push(self.finish(Some(stopped))),
+                None => self.hand_over(HandedIn),
+            },
+            (Landing, Transition::Land { branch, base, commit, check }) => {
+                events.push(EventKind::Landed { branch: branch.clone(), commit: commit.clone() });
+                self.branch = Some(branch);
+                self.progress.base = Some(base);
+                self.progress.commit = Some(commit);
+                self.progress.check = check.or(self.progress.check);
+            }
+            (HandedIn | Landing, Transition::Complete) => {
+                require(self.progress.commit.is_none() || self.branch.is_some(), Refusal::Unproven)?;
+                events.push(self.finish(None));
+            }
+            (Stopping, Transition::End(_)) => events.push(self.finish(self.error.clone())),
+            (Queued | Working | HandedIn, Transition::End(failure)) => events.push(self.finish(Some(failure))),
+            // Only its plan knows whether the branch has moved.
+            (Landing, Transition::End(failure)) if self.plan_id.is_none() => events.push(self.finish(Some(failure))),
+            (Ended, Transition::End(_)) => {}
+            (Queued | Working | Stopping | HandedIn | Ended, Transition::Resume { sandbox, trace_id }) => {
+                self.resume(sandbox, trace_id)
+            }
+            (Landing, Transition::Resume { sandbox, trace_id }) if self.plan_id.is_none() => {
+                self.resume(sandbox, trace_id)
+            }
+            (_, Transition::Redefine(task)) => self.redefine(*task),
+            (Stopping | Ended, _) => return Err(self.stopped()),
+            _ => return Err(Refusal::OutOfOrder),
+        }
+        Ok((self, events))
+    }
+
+    pub fn obey(mut self, command: Command) -> Result<(Self, Vec<EventKind>), Refusal> {
+        use TaskPhase::*;
+        let mut events = Vec::new();
+        match (self.phase, command) {
+            (Queued, Command::Stop(why) | Command::Withdraw(why)) | (HandedIn, Command::Stop(why)) => {
+                // The version stays, so that a worker which was on its way learns the reason.
+                let version = self.version;
+                events.push(self.finish(Some(why)));
+                self.version = version;
+            }
+            (Working, Command::Stop(why)) => {
+                self.phase = Stopping;
+                self.error = Some(why);
+            }
+            (Landing, Command::Stop(why)) => self.error = Some(why),
+            (Queued | Working, Command::Steer(number)) if self.task.needs_model() => self.last_steer = number,
+            (Queued | Working, Command::Extend(turns)) => self.extra_turns = self.extra_turns.saturating_add(turns),
+            (_, Command::Warn(notice)) => add_once(&mut self.notices, notice),
+            (_, Command::Retract(code)) => self.notices.retain(|notice| notice.code != code),
+            (_, Command::SetApplied(applied)) => self.applied = applied,
+            (_, Command::Undo) => {
+                self.is_undone = true;
+                self.applied = false;
+            }
+            (_, Command::Stop(_) | Command::Withdraw(_) | Command::Steer(_) | Command::Extend(_)) => {
+                return Err(Refusal::OutOfOrder);
+            }
+        }
+        Ok((self, events))
+    }
+
+    fn hand_over(&mut self, phase: TaskPhase) {
+        self.phase = phase;
+        self.version += 1;
+    }
+
+    fn finish(&mut self, failure: Option<Failure>) -> EventKind {
+        self.hand_over(if failure.is_some() { TaskPhase::Ended } else { TaskPhase::Completed });
+        self.error = failure;
+        EventKind::Finished { status: self.status(), error: self.error.clone() }
+    }
+
+    fn resume(&mut self, sandbox: SandboxLevel, trace_id: String) {
+        if let Some(failure) = self.error.take() {
+            if matches!(failure.code, Code::GaveUp | Code::Looping) {
+                self.progress.news = Some(TRY_AGAIN.to_owned());
+            }
+            self.progress.renew();
+            self.progress.is_stale = self.plan_id.is_some();
+            self.returns = 0;
+            self.extra_turns = 0;
+        }
+        self.notices.retain(|notice| !notice.code.ends_with_the_run());
+        self.progress.sandbox = Some(sandbox);
+        self.trace_id = trace_id;
+        // What was put into the user's files by force is about to be outdated.
+        self.applied &= self.handed_in;
+        self.hand_over(if self.handed_in { TaskPhase::HandedIn } else { TaskPhase::Queued });
+    }
+
+    /// Its scope, its check or what is protected may have changed, so unlanded work is reviewed again.
+    /// Adding `allow_empty` is how the user accepts work that was undone.
+    fn redefine(&mut self, task: Task) {
+        self.progress.had_changes &= self.task.allow_empty || !task.allow_empty;
+        self.task = task;
+        if self.phase != TaskPhase::Completed {
+            self.handed_in = false;
+            self.progress.ticket.iter_mut().for_each(|ticket| ticket.is_outdated = true);
+            self.hand_over(if self.phase == TaskPhase::HandedIn { TaskPhase::Queued } else { self.phase });
+        }
+    }
+
+    fn stopped(&self) -> Refusal {
+        Refusal::Stopped(self.id.clone(), self.error.clone().unwrap_or_else(Failure::cancelled))
+    }
+
+    /// For the journal, which stores a task apart from its state and knows the names of sessions.
+    pub fn with_task(self, task: Task) -> Self {
+        Self { task, ..self }
+    }
+
+    pub fn in_session(self, session: String) -> Self {
+        Self { session: Some(session), ..self }
+    }
+
+    pub fn outcome(self) -> Outcome {
+        Outcome {
+            status: self.status(),
+            error: self.error().cloned(),
+            warnings: Notice::messages(&self.notices),
+            notices: self.notices,
+            id: self.id,
+            name: self.name,
+            plan_id: self.plan_id,
+            branch: self.branch,
+            applied: self.applied,
+            trace_id: self.trace_id,
+            summary: self.progress.summary,
+            session_id: self.progress.session_id,
+            base: self.progress.base,
+            commit: self.progress.commit,
+            files_changed: self.progress.files_changed,
+            check: self.progress.check,
+            usage: self.progress.usage,
+            sandbox: self.progress.sandbox.unwrap_or(SandboxLevel::None),
+        }
+    }
+
+    pub fn status(&self) -> Status {
+        match self.phase {
+            TaskPhase::Queued => Status::Queued,
+            TaskPhase::Working | TaskPhase::HandedIn | TaskPhase::Landing => Status::Running,
+            TaskPhase::Completed => Status::Completed,
+            TaskPhase::Stopping | TaskPhase::Ended => {
+                self.error().map_or(Status::Failed, |why| Status::after(why.code))
+            }
+        }
+    }
+
+    pub fn error(&self) -> Option<&Failure> {
+        self.error.as_ref().filter(|_| self.phase != TaskPhase::Landing)
+    }
+
+    pub fn is_open(&self) -> bool {
+        !matches!(self.phase, TaskPhase::Completed | TaskPhase::Ended)
+    }
+
+    /// Whether its ref or a worktree may be ahead of its `commit`.
+    pub fn may_have_more_work(&self) -> bool {
+        self.progress.head.is_some() && !self.handed_in && (self.is_open() || self.progress.has_unsaved_work)
+    }
+
+    pub fn has_unread_steering(&self) -> bool {
+        self.last_steer > self.progress.steered
+    }
+
+    pub fn version(&self) -> Version {
+        Version { id: self.id.clone(), number: self.version }
+    }
+
+    pub fn id(&self) -> &Id {
+        &self.id
+    }
+
+    pub fn task(&self) -> &Task {
+        &self.task
+    }
+
+    pub fn session(&self) -> Option<&str> {
+        self.session.as_deref()
+    }
+
+    pub fn phase(&self) -> TaskPhase {
+        self.phase
+    }
+
+    pub fn progress(&self) -> &Progress {
+        &self.progress
+    }
+
+    pub fn notices(&self) -> &[Notice] {
+        &self.notices
+    }
+
+    pub fn returns(&self) -> u32 {
+        self.returns
+    }
+
+    pub fn extra_turns(&self) -> u32 {
+        self.extra_turns
+    }
+
+    pub fn is_reviewed(&self) -> bool {
+        self.handed_in
+    }
+
+    pub fn has_landed(&self) -> bool {
+        self.branch.is_some()
+    }
+
+    pub fn is_applied(&self) -> bool {
+        self.applied
+    }
+
+    pub fn is_undone(&self) -> bool {
+        self.is_undone
+    }
+}

@@ -1,0 +1,205 @@
+//! The only writer of states. Each change is judged by the lifecycle, in the transaction that records it.
+
+use rusqlite::{Connection, params};
+
+use super::format::{StoredState, StoredTask};
+use super::journal::{Store, Transaction, json, now_ms, parse, unreadable};
+use super::records::Request;
+use super::sessions::name_session;
+use crate::model::{EventKind, Id, Result, Status};
+use crate::policy::lifecycle::{
+    Command, Concerned, PlanState, PlanStep, PlanTransition, Refusal, TaskState, Transition, Version,
+};
+
+type Judged<T> = rusqlite::Result<Result<T, Refusal>>;
+
+impl Store {
+    pub async fn task(&self, id: &Id) -> Result<TaskState> {
+        let id = id.clone();
+        self.with(move |connection| read_task(connection, &id)).await
+    }
+
+    pub async fn tasks_of(&self, job: &Id) -> Result<Vec<TaskState>> {
+        let job = job.clone();
+        self.with(move |connection| read_tasks(connection, &job)).await
+    }
+
+    pub async fn plan(&self, id: &Id) -> Result<PlanState> {
+        let id = id.clone();
+        self.with(move |connection| read_plan(connection, &id)).await
+    }
+
+    /// Records a lone task, or a plan with its tasks.
+    pub async fn create(
+        &self,
+        job: &Id,
+        checkout: &str,
+        request: &Request,
+        plan: Option<PlanState>,
+        tasks: Vec<TaskState>,
+    ) -> Result<()> {
+        let (job, checkout, request) = (job.clone(), checkout.to_owned(), json(request));
+        self.write(move |transaction| {
+            let sql = "INSERT INTO jobs (id, repo, request, created_ms) VALUES (?, ?, ?, ?)";
+            transaction.sql.execute(sql, params![job.as_str(), checkout, request, now_ms()])?;
+            if let Some(plan) = plan {
+                let sql = "INSERT INTO work VALUES (?1, ?1, 'plan', NULL, '', '', '')";
+                transaction.sql.execute(sql, [job.as_str()])?;
+                transaction.put_plan(&plan)?;
+            }
+            tasks.into_iter().try_for_each(|task| transaction.add_task(&job, task))
+        })
+        .await
+    }
+
+    /// Gives a plan another request and new tasks, redefines those that it keeps, and drops the rest.
+    pub async fn revise(
+        &self,
+        plan: &Id,
+        request: &Request,
+        kept: Vec<(Version, Transition)>,
+        new: Vec<TaskState>,
+    ) -> Result<()> {
+        let (plan, request) = (plan.clone(), json(request));
+        let revised = self.try_write(move |transaction| {
+            transaction.sql.execute("UPDATE jobs SET request = ? WHERE id = ?", [&request, plan.as_str()])?;
+            let ids = json(&kept.iter().map(|(version, _)| &version.id).collect::<Vec<_>>());
+            let sql =
+                "DELETE FROM work WHERE job_id = ? AND task IS NOT NULL AND id NOT IN (SELECT value FROM json_each(?))";
+            transaction.sql.execute(sql, [plan.as_str(), &ids])?;
+            for (version, transition) in kept {
+                if let Err(refusal) = transaction.step_task(&version, transition)? {
+                    return Ok(Err(refusal));
+                }
+            }
+            new.into_iter().try_for_each(|task| transaction.add_task(&plan, task)).map(Ok)
+        });
+        revised.await?.map_err(Refusal::failure)
+    }
+
+    pub async fn transition(&self, version: Version, transition: Transition) -> Result<Result<TaskState, Refusal>> {
+        self.transition_with(version, transition, None, Vec::new()).await
+    }
+
+    /// Adds `events` in the same write, perhaps as part of a conversation.
+    pub async fn transition_with(
+        &self,
+        version: Version,
+        transition: Transition,
+        conversation: Option<String>,
+        events: Vec<EventKind>,
+    ) -> Result<Result<TaskState, Refusal>> {
+        self.try_write(move |transaction| {
+            let stepped = transaction.step_task(&version, transition)?;
+            events.into_iter().try_for_each(|event| transaction.record(&version.id, conversation.as_deref(), event))?;
+            Ok(stepped)
+        })
+        .await
+    }
+
+    pub async fn plan_transition(
+        &self,
+        version: Version,
+        transition: PlanTransition,
+    ) -> Result<Result<PlanState, Refusal>> {
+        self.try_write(move |transaction| {
+            let plan = read_plan(&transaction.sql, &version.id)?;
+            let tasks = match plan.concerned_by(&transition) {
+                Concerned::All => read_tasks(&transaction.sql, &version.id)?,
+                Concerned::These(ids) => {
+                    ids.iter().map(|id| read_task(&transaction.sql, id)).collect::<Result<_, _>>()?
+                }
+            };
+            transaction.put_step(plan.step(version.number, transition, tasks))
+        })
+        .await
+    }
+}
+
+impl Transaction<'_> {
+    pub fn obey(&mut self, id: &Id, command: Command) -> Judged<()> {
+        if !id.is_plan() {
+            return Ok(self.put_task_step(read_task(&self.sql, id)?.obey(command))?.map(drop));
+        }
+        let tasks = if matches!(command, Command::Warn(_)) { Vec::new() } else { read_tasks(&self.sql, id)? };
+        Ok(self.put_step(read_plan(&self.sql, id)?.obey(command, tasks))?.map(drop))
+    }
+
+    fn step_task(&mut self, version: &Version, transition: Transition) -> Judged<TaskState> {
+        let redefines = matches!(transition, Transition::Redefine(_) | Transition::InheritCheck(_));
+        let stepped = self.put_task_step(read_task(&self.sql, &version.id)?.step(version.number, transition))?;
+        if let Some(task) = stepped.as_ref().ok().filter(|_| redefines) {
+            self.sql.execute("UPDATE work SET task = ? WHERE id = ?", [&json(task.task()), task.id().as_str()])?;
+        }
+        Ok(stepped)
+    }
+
+    fn put_task_step(&mut self, step: Result<(TaskState, Vec<EventKind>), Refusal>) -> Judged<TaskState> {
+        let Ok((task, events)) = step else { return Ok(step.map(|(task, _)| task)) };
+        self.put_task(&task)?;
+        events.into_iter().try_for_each(|event| self.record(task.id(), None, event))?;
+        Ok(Ok(task))
+    }
+
+    fn put_step(&mut self, step: Result<PlanStep, Refusal>) -> Judged<PlanState> {
+        let Ok(PlanStep { plan, tasks, events }) = step else { return Ok(step.map(|step| step.plan)) };
+        self.put_plan(&plan)?;
+        for task in tasks {
+            if self.put_task(&task)? == 0 {
+                self.add_task(&plan.version().id, task)?;
+            }
+        }
+        events.into_iter().try_for_each(|(id, event)| self.record(&id, None, event))?;
+        Ok(Ok(plan))
+    }
+
+    fn add_task(&self, job: &Id, mut task: TaskState) -> rusqlite::Result<()> {
+        if let Some(name) = task.task().session.clone().filter(|name| task.session() == Some(name)) {
+            task = task.in_session(name_session(&self.sql, job, &name)?);
+        }
+        let sql = "INSERT INTO work VALUES (?, ?, ?, ?, '', '', '')";
+        let values = params![task.id().as_str(), job.as_str(), task.task().name, json(task.task())];
+        self.sql.prepare_cached(sql)?.execute(values)?;
+        self.put_task(&task).map(drop)
+    }
+
+    fn put_task(&self, task: &TaskState) -> rusqlite::Result<usize> {
+        self.put(task.id(), task.status(), task.is_open(), &StoredState::of_task(task))
+    }
+
+    fn put_plan(&self, plan: &PlanState) -> rusqlite::Result<usize> {
+        self.put(&plan.version().id, plan.status(), plan.is_open(), &StoredState::of_plan(plan))
+    }
+
+    fn put(&self, id: &Id, status: Status, is_open: bool, state: &StoredState) -> rusqlite::Result<usize> {
+        let status = if is_open && status.is_finished() { "stopping" } else { status.as_str() };
+        let sql = "UPDATE work SET status = ?, outcome = ?, progress = ? WHERE id = ?";
+        self.sql.prepare_cached(sql)?.execute([status, &json(&state.outcome), &json(&state.progress), id])
+    }
+}
+
+pub(super) fn read_task(connection: &Connection, id: &Id) -> rusqlite::Result<TaskState> {
+    connection
+        .prepare_cached("SELECT outcome, progress, task FROM work WHERE id = ?")?
+        .query_row([id.as_str()], task_in)
+}
+
+pub(super) fn read_tasks(connection: &Connection, job: &Id) -> rusqlite::Result<Vec<TaskState>> {
+    let sql = "SELECT outcome, progress, task FROM work WHERE job_id = ? AND task IS NOT NULL ORDER BY rowid";
+    connection.prepare_cached(sql)?.query_map([job.as_str()], task_in)?.collect()
+}
+
+pub(super) fn read_plan(connection: &Connection, id: &Id) -> rusqlite::Result<PlanState> {
+    let sql = "SELECT outcome, progress, request ->> 'check' FROM work JOIN jobs USING (id) WHERE id = ?";
+    connection
+        .prepare_cached(sql)?
+        .query_row([id.as_str()], |row| Ok(state_in(row)?.into_plan().map_err(unreadable)?.guarded_by(row.get(2)?)))
+}
+
+fn task_in(row: &rusqlite::Row<'_>) -> rusqlite::Result<TaskState> {
+    StoredTask { state: state_in(row)?, task: parse(row, 2)? }.read().map_err(unreadable)
+}
+
+fn state_in(row: &rusqlite::Row<'_>) -> rusqlite::Result<StoredState> {
+    Ok(StoredState { outcome: parse(row, 0)?, progress: parse(row, 1)? })
+}

@@ -1,0 +1,80 @@
+//! What a released brant stored opens, whole, and goes on.
+
+use serde_json::{Value, json};
+
+use crate::support::*;
+
+const FIXTURE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/format-1");
+
+fn restored() -> (Project, Value) {
+    let project = Project::folder("repo", &[]);
+    project.git(&["init", "--quiet", "--initial-branch=main"]);
+    project.git(&["fetch", "--quiet", "--update-head-ok", &format!("{FIXTURE}/repo.bundle"), "refs/*:refs/*"]);
+    project.git(&["reset", "--quiet", "--hard"]);
+    for file in ignore::WalkBuilder::new(format!("{FIXTURE}/state")).standard_filters(false).build().flatten() {
+        if let Ok(content) = std::fs::read(file.path()) {
+            project.write(project.top.join(file.path().strip_prefix(FIXTURE).unwrap()), content);
+        }
+    }
+    (project, serde_json::from_slice(&std::fs::read(format!("{FIXTURE}/list.json")).unwrap()).unwrap())
+}
+
+fn without_notices(value: &mut Value) {
+    match value {
+        Value::Object(fields) => {
+            fields.remove("notices");
+            fields.values_mut().for_each(without_notices);
+        }
+        Value::Array(items) => items.iter_mut().for_each(without_notices),
+        _ => {}
+    }
+}
+
+#[test]
+fn format_1_lists_as_it_did() {
+    let (project, listed) = restored();
+    let mut listing = project.brant(&["list", "--json"]).json(0);
+    assert_eq!(listing["tasks"][1]["notices"][0]["code"], "builds_on_session");
+    without_notices(&mut listing);
+    assert_eq!(listing, listed);
+}
+
+#[test]
+fn format_1_resumes() {
+    let (project, listed) = restored();
+    let project = project.script(|request| match request.last() {
+        told if told.starts_with("Write three") => write("three", "three"),
+        told if told.contains("test -e green") => write("green", ""),
+        _ => say("Done."),
+    });
+    let resume =
+        |work: &Value| project.files_at(&project.brant(&["resume", text(&work["id"]), "--json"]).json(0)["branch"]);
+    assert_eq!(resume(&listed["plans"][1])["both"], "api\nslow");
+    let told = project.engine.requests();
+    assert!(told.len() == 1 && told[0].last() == "The user adds: Keep it short.");
+    project.write("../edited.toml", "task = [{name = 'bad', run = 'cp good mended'}]");
+    let mended = project.brant(&["resume", text(&listed["plans"][0]["id"]), "../edited.toml", "--json"]).json(0);
+    assert_eq!(statuses(&mended), ["good=completed", "bad=completed"]);
+    assert!(resume(&listed["tasks"][2]).contains_key("red"));
+
+    let third = project.run(&["Write three", "--session", "talk"]).json(0);
+    assert_eq!(project.engine.requests().last().unwrap().task(), "Write one");
+    assert_eq!(
+        project.brant(&["land", text(&third["id"]), "--json"]).json(0)["files_changed"],
+        json!(["one", "three", "two"])
+    );
+}
+
+#[test]
+fn fields_of_a_later_version_are_passed_over() {
+    let project = Project::new(&[]);
+    let failed = project.plan("task = [{name = 'a', run = 'false', budget = {turns = 1}}]").json(1);
+    let add = "UPDATE jobs SET request = json_set(request, '$.later', 1);
+        UPDATE work SET outcome = json_set(outcome, '$.later', 1);
+        UPDATE work SET task = json_set(task, '$.later', 1, '$.budget.later', 1), progress = json_set(progress, '$.later', 1)
+        WHERE task IS NOT NULL;
+        UPDATE events SET body = json_set(body, '$.later', 1)";
+    rusqlite::Connection::open(project.top.join("state/journal.sqlite")).unwrap().execute_batch(add).unwrap();
+    assert_eq!(project.brant(&["show", text(&failed["id"]), "--json"]).json(0), failed);
+    assert_eq!(statuses(&project.brant(&["resume", text(&failed["id"]), "--json"]).json(1)), ["a=command_failed"]);
+}
