@@ -1,7 +1,7 @@
 //! The JSON in which states are stored, and sent to runners. Readers pass over fields that they don't know.
 //!
-//! A state is spread over two objects, `outcome` and `progress`, as in format 1. That format had no phases, versions
-//! or codes for warnings, and a reader derives them.
+//! A task's state is its `progress`. Its `outcome` is a copy for queries, and for runners of format 1. That format
+//! spread the state over both and had no phases, versions or codes for warnings, so a reader derives them.
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -12,25 +12,6 @@ use crate::policy::lifecycle::{PlanState, TaskState};
 use crate::policy::sessions::split_stage;
 
 type Object = Map<String, Value>;
-
-const OUTCOME_FIELDS: &[&str] = &[
-    "id",
-    "name",
-    "plan_id",
-    "session_id",
-    "summary",
-    "base",
-    "commit",
-    "branch",
-    "files_changed",
-    "applied",
-    "check",
-    "usage",
-    "sandbox",
-    "trace_id",
-    "error",
-    "notices",
-];
 
 /// How the warnings of format 1 begin, for those that a program acts on.
 const WARNING_CODES: &[(&str, NoticeCode)] = &[
@@ -59,11 +40,7 @@ pub struct StoredTask {
 
 impl StoredState {
     pub fn of_task(state: &TaskState) -> Self {
-        let is_outcome = |(name, _): &(String, Value)| OUTCOME_FIELDS.contains(&name.as_str());
-        let (mut outcome, progress): (Object, Object) = object(state).into_iter().partition(is_outcome);
-        outcome.insert("status".into(), json!(state.status()));
-        outcome.insert("warnings".into(), json!(Notice::messages(state.notices())));
-        Self { outcome, progress }
+        Self { outcome: object(&state.clone().outcome()), progress: object(state) }
     }
 
     pub fn of_plan(state: &PlanState) -> Self {

@@ -164,17 +164,18 @@ impl Transaction<'_> {
     }
 
     fn put_task(&self, task: &TaskState) -> rusqlite::Result<usize> {
-        self.put(task.id(), task.status(), task.is_open(), &StoredState::of_task(task))
+        self.put(task.id(), task.status(), task.is_open(), &json(&task.clone().outcome()), &json(task))
     }
 
     fn put_plan(&self, plan: &PlanState) -> rusqlite::Result<usize> {
-        self.put(&plan.version().id, plan.status(), plan.is_open(), &StoredState::of_plan(plan))
+        let StoredState { outcome, progress } = StoredState::of_plan(plan);
+        self.put(&plan.version().id, plan.status(), plan.is_open(), &json(&outcome), &json(&progress))
     }
 
-    fn put(&self, id: &Id, status: Status, is_open: bool, state: &StoredState) -> rusqlite::Result<usize> {
+    fn put(&self, id: &Id, status: Status, is_open: bool, outcome: &str, progress: &str) -> rusqlite::Result<usize> {
         let status = if is_open && status.is_finished() { "stopping" } else { status.as_str() };
         let sql = "UPDATE work SET status = ?, outcome = ?, progress = ? WHERE id = ?";
-        self.sql.prepare_cached(sql)?.execute([status, &json(&state.outcome), &json(&state.progress), id])
+        self.sql.prepare_cached(sql)?.execute([status, outcome, progress, id])
     }
 }
 
@@ -197,6 +198,10 @@ pub(super) fn read_plan(connection: &Connection, id: &Id) -> rusqlite::Result<Pl
 }
 
 fn task_in(row: &rusqlite::Row<'_>) -> rusqlite::Result<TaskState> {
+    // Each of a worker's steps comes by here, and a row of this version needs no translating.
+    if let (Ok(state), Ok(task)) = (parse::<TaskState>(row, 1), parse(row, 2)) {
+        return Ok(state.with_task(task));
+    }
     StoredTask { state: state_in(row)?, task: parse(row, 2)? }.read().map_err(unreadable)
 }
 
