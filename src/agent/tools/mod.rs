@@ -69,11 +69,13 @@ enum Handler {
 
 impl Toolbox {
     pub fn new(custom: Vec<CustomTool>, approver: Option<Approver>) -> Result<Self> {
-        let built_in = |tool: &'static Tool| Entry {
-            name: tool.name.into(),
-            description: tool.description.into(),
-            schema: (tool.parameters)(),
-            run: Handler::BuiltIn(tool),
+        let built_in = |tool: &'static Tool| {
+            let mut schema = (tool.parameters)();
+            // Some chat templates read this list without asking whether it is there.
+            if schema["required"].is_null() {
+                schema["required"] = json!([]);
+            }
+            Entry { name: tool.name.into(), description: tool.description.into(), schema, run: Handler::BuiltIn(tool) }
         };
         Self::of(BUILT_IN.iter().map(built_in).collect(), custom, approver)
     }
