@@ -29,7 +29,8 @@ const CRASH_PLAN: &str = "check = 'cmp api user && touch litter'
 fn careful_worker(request: &Request) -> Reply {
     let (task, results) = (request.task(), request.contents("tool"));
     let file = format!("{task}{}", results.iter().filter(|result| **result == "made").count() + 1);
-    match request.last() {
+    // News of a move to another worktree may follow the result.
+    match results.last().copied().unwrap_or_default() {
         _ if file.ends_with('3') => say("Done."),
         told if told.starts_with("This call was") => {
             bash(&format!("test -s {file} || echo {file} > {file}; echo made"))
