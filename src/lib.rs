@@ -65,6 +65,7 @@ mod sandbox;
 pub mod server;
 mod store;
 mod telemetry;
+mod toolchain;
 mod worktree;
 
 pub use agent::tools::{CustomTool, Proposal};
@@ -78,10 +79,12 @@ pub use config::{
 pub use engine::{EngineState, EngineStatus, RunnerStatus};
 pub use files::{Change, EditOptions, EditReport, FileChange, Files};
 pub use model::{
-    Action, Budget, Candidate, CheckResult, Code, Event, EventKind, Evolution, Evolve, Failure, Id, Listing, Live,
-    Notice, NoticeCode, Oid, Origin, Outcome, Phase, PhaseKind, Plan, PlanOutcome, Result, Rewrite, SandboxLevel,
+    Action, Budget, Build, Candidate, CheckResult, Code, Event, EventKind, Evolution, Evolve, Failure, Id, Listing,
+    Live, Notice, NoticeCode, Oid, Origin, Outcome, Phase, PhaseKind, Plan, PlanOutcome, Result, Rewrite, SandboxLevel,
     Stats, Status, Stop, Task, Timeline, Timing, ToolCall, Usage, Verdict, Work,
 };
-pub use orchestrator::{Builder, Cleanup, Cleared, Finding, Health, Options, Orchestrator, PlannedTask, Preview};
+pub use orchestrator::{
+    Builder, CheckTrial, Cleanup, Cleared, Finding, Health, Options, Orchestrator, PlannedTask, Preview, Setting,
+};
 pub use protocols::text::{decode_document, printable};
 pub use telemetry::Telemetry;

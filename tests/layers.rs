@@ -10,7 +10,7 @@ const ROWS: &[&[&str]] = &[
     &["config", "telemetry"],
     &["policy"],
     &["ast", "engine", "sandbox", "store"],
-    &["files"],
+    &["files", "toolchain"],
     &["git", "extensions"],
     &["worktree", "bridge"],
     &["actors", "agent", "evolve", "fleet", "job", "landing"],

@@ -169,12 +169,12 @@ fn scope_binds_the_file_tools_and_the_shell() {
 }
 
 #[test]
-fn commands_cannot_write_outside_or_in_a_read_only_task() {
+fn commands_cannot_write_outside_and_a_read_only_task_keeps_nothing() {
     let project = Project::new(&[("a", "kept")]);
     let canary = project.top.join("home/canary");
     let project = project.replies([bash(&format!("echo x > {}; echo x > a; cat a", canary.display()))]);
     let outcome = project.run(&["Look", "--read-only"]).json(0);
-    assert!(project.engine.results()[0].ends_with("\nkept"));
+    assert!(project.engine.results()[0].ends_with("\nx"));
     assert_eq!((canary.exists(), &outcome["commit"]), (false, &json!(null)));
 }
 

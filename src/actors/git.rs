@@ -16,7 +16,7 @@ use crate::policy::lifecycle::Proof;
 use crate::sandbox::Host;
 use crate::store::Store;
 use crate::telemetry::spans;
-use crate::worktree::{Layer, Worktree, recover};
+use crate::worktree::{Sharing, Worktree, recover};
 
 pub const UNFINISHED: &str = "Unfinished work";
 
@@ -40,7 +40,7 @@ pub struct Checkout {
     pub files: Oid,
     /// The commit that shows as HEAD. `files` may be unfinished work on top of it.
     pub head: Oid,
-    pub layer: Option<Arc<Layer>>,
+    pub sharing: Option<Sharing>,
     pub host: Arc<Host>,
 }
 
@@ -239,8 +239,8 @@ async fn snapshot(repo: &Repo, store: &Store, revision: Option<String>) -> Resul
     repo.base(revision.as_deref()).await
 }
 
-async fn check_out(mut worktree: Worktree, Checkout { files, head, layer, host }: Checkout) -> Result<Worktree> {
-    worktree.check_out(&files, layer, &host).await?;
+async fn check_out(mut worktree: Worktree, Checkout { files, head, sharing, host }: Checkout) -> Result<Worktree> {
+    worktree.check_out(&files, sharing.as_ref(), &host).await?;
     if head != files {
         worktree.show_earlier_head(&head).await?;
     }
@@ -255,6 +255,7 @@ async fn save(
     message: &str,
 ) -> Result<Oid> {
     let (tree, committed) = tokio::try_join!(worktree.save(), refs.0.tree_of(&head))?;
+    let tree = if message == UNFINISHED { worktree.with_stashed(tree, &head).await? } else { tree };
     let commit = if tree == committed { head } else { refs.0.commit(&tree, Some(&head), message).await? };
     refs.set([(task_ref(task), &commit)]).await?;
     Ok(commit)

@@ -18,7 +18,7 @@ use super::root::Root;
 use super::worker::Order;
 use crate::agent::Assignment;
 use crate::job::Job;
-use crate::landing::{Ledger, Reason, Rejection, Round, Trial, abandon_plan};
+use crate::landing::{Ending, Ledger, Reason, Rejection, Round, Trial, abandon_plan};
 use crate::model::{Code, Failure, Id, Notice, NoticeCode, Oid, OrFail, Result};
 use crate::policy::lifecycle::Command;
 use crate::policy::schedule::{Schedule, Streak};
@@ -107,6 +107,10 @@ impl Actor for PlanActor {
         };
         match Box::pin(step).instrument(self.span.clone()).await {
             Ok(Going::On) => {}
+            Ok(Going::Afresh) => {
+                state.plan = None;
+                tell(&myself, Message::Wake);
+            }
             ended => {
                 state.answer.take().map(|answer| answer.send(ended.map(drop)));
                 myself.stop(None);
@@ -118,6 +122,8 @@ impl Actor for PlanActor {
 
 enum Going {
     On,
+    /// The journal has more tasks than the actor knows.
+    Afresh,
     Completed,
 }
 
@@ -202,11 +208,17 @@ impl Plan {
         if !self.working.is_empty() || self.round.is_some() || !self.queue.is_empty() {
             return Ok(Going::On);
         }
-        let Err(failure) = self.close().await else { return Ok(Going::Completed) };
-        self.ledger.warn_if_unapplied().await.and(Err(failure))
+        match Box::pin(self.close()).await {
+            Ok(Ending::Completed) => Ok(Going::Completed),
+            Ok(Ending::Grown) => Ok(Going::Afresh),
+            Err(failure) => self.ledger.warn_if_unapplied().await.and(Err(failure)),
+        }
     }
 
-    async fn close(&mut self) -> Result<()> {
+    async fn close(&mut self) -> Result<Ending> {
+        if self.schedule.has_lost_any() {
+            self.ledger.confirm_part().await?;
+        }
         let unfinished = self.ledger.entries.iter().enumerate().filter(|(task, _)| !self.schedule.has_landed(*task));
         let names: Vec<_> = unfinished.map(|(_, entry)| &entry.name).collect();
         match self.streak.cause() {

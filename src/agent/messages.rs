@@ -24,6 +24,7 @@ pub const WORKTREE_LOST: &str = "Your files were lost, and restored from their l
 const PLACE: &str = "The repository is at";
 pub const UNDONE: &str = "The user has undone your latest changes.";
 pub const ALL_UNDONE: &str = "You have undone all of your changes, so the task is not done. Make the change in a way that passes, or call give_up and say why you can't.";
+pub const STASH_LEFT: &str = "You left changes in `git stash`, and only the files as they are now will be kept. Run `git stash pop` to keep them, or `git stash clear`. Then finish again.";
 pub const LAST_WORDS: &str = "Your budget for this task is used up. Without calling a tool, say what is done, what is left, and what to do next.";
 pub const NOTES_BEFORE_COMPACTING: &str = "This conversation is about to be replaced by your notes. Without calling a tool, write down briefly what you have learnt, \
     what you have decided and changed, and what is left to do. Include the paths and names that you will need.";
@@ -83,6 +84,16 @@ pub fn returned_for_check(check: &CheckResult) -> String {
     )
 }
 
+/// The prompt of the task that mends work which only cached build output let pass.
+pub fn mend_clean_build(culprit: &str, check: &CheckResult) -> String {
+    format!(
+        "The task `{culprit}` has landed, but its check passed only because of build output left from before the change. \
+         In a fresh clone it fails:\n$ {}\n{}\nFix the cause, and keep what the task changed.",
+        check.command,
+        check.digest.as_deref().unwrap_or_default()
+    )
+}
+
 fn report(check: &CheckResult) -> String {
     format!(
         "$ {}\n{}\n[The full output is in {}]",
@@ -120,7 +131,7 @@ pub fn setup_failed(failure: &Failure) -> String {
 pub fn out_of_scope(paths: &[String], base: &Oid) -> String {
     format!(
         "You changed files that are not this task's to change: {}.\nUndo that with bash: delete the new ones, and restore each \
-         other one with `git show {}:PATH > PATH`. Then finish again.",
+         other one with `git checkout {} -- PATH`. Then finish again.",
         some_of(paths),
         base.short()
     )

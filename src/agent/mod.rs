@@ -2,6 +2,7 @@
 
 mod asking;
 mod briefing;
+mod cautions;
 mod conversation;
 mod dialogue;
 mod equipment;

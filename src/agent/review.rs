@@ -3,9 +3,8 @@
 use super::messages;
 use super::worker::Worker;
 use crate::job::check_failure;
-use crate::model::{Code, Failure, NoticeCode, Oid, Result};
+use crate::model::{Build, CheckResult, Code, Failure, NoticeCode, Oid, Result};
 use crate::policy::lifecycle::Progress;
-use crate::policy::test_removal;
 use crate::protocols::text::some_of;
 
 pub enum Review {
@@ -55,10 +54,11 @@ impl Worker {
         if !marked.is_empty() {
             return Err(markers_failure(&marked));
         }
+        self.require_filters(&commit).await?;
         let Some(command) = self.task().check.clone().filter(|_| self.job().request.evolve.is_some()) else {
             return Ok(());
         };
-        let check = self.record.progress.check.insert(self.executor.check(&command, &commit).await?);
+        let check = self.record.progress.check.insert(self.executor.check(&command, &commit, Build::Clean).await?);
         if check.passed { Ok(()) } else { Err(check_failure(check)) }
     }
 
@@ -84,6 +84,12 @@ impl Worker {
         let nudge = |failure, advice: &str| {
             Some(Objection { failure, advice: advice.to_owned(), tally: |progress| &mut progress.nudges, allowed: 1 })
         };
+        let has_stash = !task.read_only && self.workspace()?.ready().await?.lock().await.has_stash();
+        if has_stash && task.needs_model() {
+            let failure = Failure::new(Code::NoChanges, "the worker left changes in a git stash");
+            return Ok(repair(failure.hint("They are kept: `brant diff` shows them."), messages::STASH_LEFT.into()));
+        }
+        self.require_filters(&commit).await?;
         if is_empty && task.needs_model() && self.record.progress.had_changes {
             let failure = Failure::new(Code::NoChanges, "the worker undid its changes when it was asked to mend them");
             return Ok(nudge(failure.hint("`brant logs` shows what it tried."), messages::ALL_UNDONE));
@@ -100,7 +106,7 @@ impl Worker {
         }
         let is_only_talk = is_empty && task.allow_empty && !self.is_in_plan();
         if let Some(command) = task.check.clone().filter(|_| !is_only_talk) {
-            let check = match self.executor.check(&command, &commit).await {
+            let check = match self.check_work(&command, &commit).await {
                 Err(failure) if failure.code == Code::SetupFailed => {
                     return Ok(repair(failure.clone(), messages::setup_failed(&failure)));
                 }
@@ -115,12 +121,20 @@ impl Worker {
             }
         }
         if !is_empty {
-            let diff = self.job().git.repo.diff(&self.base(), &commit).await?;
-            for warning in test_removal::warnings(&String::from_utf8_lossy(&diff)) {
-                self.executor.warn(NoticeCode::TestsRemoved, warning).await?;
-            }
+            self.warn_about(&commit).await?;
         }
         Ok(None)
+    }
+
+    /// Work in a plan is checked again when it lands, so it may use cached builds here. It never fails for good on them.
+    async fn check_work(&self, command: &str, commit: &Oid) -> Result<CheckResult> {
+        let is_last_word = !self.is_in_plan() || self.job().request.evolve.is_some();
+        let check = self.executor.check(command, commit, if is_last_word { Build::Clean } else { Build::Warm }).await?;
+        let may_repair = self.task().needs_model() && self.record.progress.repairs < self.job().config().budget.repairs;
+        match !check.passed && check.is_warm() && !may_repair && self.job().config().project.clean_check {
+            true => self.executor.check(command, commit, Build::Clean).await,
+            false => Ok(check),
+        }
     }
 
     async fn commit_work(&mut self) -> Result<Oid> {
@@ -133,6 +147,9 @@ impl Worker {
     }
 
     async fn check_scope(&mut self) -> Result<Option<Objection>> {
+        if self.task().read_only {
+            return Ok(None);
+        }
         let (base, changed) = (self.base(), self.record.progress.files_changed.clone());
         let workspace = self.workspace()?;
         let outside: Vec<_> = changed.into_iter().filter(|path| !workspace.scope.allows(path)).collect();
@@ -157,8 +174,11 @@ impl Worker {
         let repo = &self.job().git.repo;
         let markers = async |commit: &Oid, path: &str| {
             let text = repo.read_file(commit, path).await?.unwrap_or_default();
+            // The attribute `conflict-marker-size` makes them longer.
             let is_marker = |line: &&[u8]| {
-                line.starts_with(b"<<<<<<< ") || line.starts_with(b">>>>>>> ") || line.trim_ascii_end() == b"======="
+                let length = line.iter().take_while(|byte| Some(*byte) == line.first()).count();
+                let has_label = length >= 7 && b"<>|".contains(&line[0]) && line.get(length) == Some(&b' ');
+                has_label || line.trim_ascii_end() == b"======="
             };
             Ok(text.split(|byte| *byte == b'\n').filter(is_marker).count())
         };

@@ -19,7 +19,7 @@ use crate::actors::sandbox::Shell;
 use crate::git::task_ref;
 use crate::job::{Executor, Job, Record, check_failure, describe_work, saved_work};
 use crate::landing::apply_task;
-use crate::model::{Code, Failure, Id, NoticeCode, Oid, Result, Scope, Task};
+use crate::model::{Build, Code, Failure, Id, NoticeCode, Oid, Result, Scope, Task};
 use crate::policy::lifecycle::{Refusal, TaskPhase, Transition};
 
 /// How its actor reaches a worker.
@@ -155,10 +155,27 @@ impl Worker {
         if let Some(mut workspace) = self.workspace.take() {
             workspace.release().await?;
         }
+        if !self.is_in_plan() || self.job().request.evolve.is_some() {
+            Box::pin(self.sign()).await?;
+        }
         match self.record.try_step(Transition::HandIn).await? {
             Ok(()) | Err(Refusal::Unread) => Ok(()),
             Err(refusal) => Err(refusal.failure()),
         }
+    }
+
+    /// For work whose own commits land. A plan makes new ones, and signs those.
+    async fn sign(&mut self) -> Result<()> {
+        let Some((base, commit)) = self.record.progress.change() else { return Ok(()) };
+        let signed = self.job().sign(&base, &commit).await?;
+        if signed.is_empty() {
+            return Ok(());
+        }
+        let (commit, progress) = (signed.version_of(&commit), &mut self.record.progress);
+        progress.head = progress.head.as_ref().map(|head| signed.version_of(head));
+        progress.commit = Some(commit.clone());
+        self.job().git.keep([(task_ref(self.id()), commit)]).await?;
+        self.record.report().await
     }
 
     /// A plan lands its tasks, and a coordinator those of its runners.
@@ -174,7 +191,7 @@ impl Worker {
     async fn land(&mut self) -> Result<Transition> {
         let job = self.job().clone();
         if let Some((base, commit)) = self.record.progress.change().filter(|_| !self.record.state().has_landed()) {
-            let proof = match self.executor.prove(&commit, &Vec::from_iter(&self.task().check)).await? {
+            let proof = match self.executor.prove(&commit, &Vec::from_iter(&self.task().check), Build::Clean).await? {
                 Ok(proof) => proof,
                 Err(check) => return Ok(Transition::Reject(Some(check.clone()), check_failure(&check))),
             };

@@ -15,8 +15,9 @@ use crate::ast::{AstMatch, Query};
 use crate::files::{EditOptions, EditReport, Files};
 use crate::job::{Executor, ended};
 use crate::model::{Code, Failure, Oid, OrFail, Result, Scope};
-use crate::sandbox::{Command, Output};
-use crate::worktree::{Worktree, is_manifest};
+use crate::sandbox::{Command, Output, Spec};
+use crate::toolchain::is_manifest;
+use crate::worktree::{View, Worktree};
 
 /// Quick turns share one checkpoint.
 const CHECKPOINT_DELAY: Duration = Duration::from_millis(500);
@@ -77,8 +78,7 @@ impl Workspace {
     }
 
     fn fill(&mut self, worktree: Worktree, files: Oid) {
-        let (executor, shell, head, read_only) =
-            (self.executor.clone(), self.shell.clone(), self.head.clone(), self.read_only);
+        let (executor, shell, head) = (self.executor.clone(), self.shell.clone(), self.head.clone());
         let fill = async move {
             let layer = match executor.layer_for(&files).await {
                 // The worker needs a place in which to mend the manifest that it broke.
@@ -87,10 +87,13 @@ impl Workspace {
                 }
                 layer => layer?,
             };
-            let host = executor.job.host.clone();
-            let worktree = executor.job.git.check_out(worktree, Checkout { files, head, layer, host }).await?;
-            let (readable, network) = (vec![executor.logs()], executor.job.config().sandbox.network);
-            shell.open(crate::sandbox::Spec { readable, read_only, network, ..worktree.spec(&executor.job.host) });
+            let checkout =
+                Checkout { files, head, sharing: executor.sharing(layer, View::Work), host: executor.job.host.clone() };
+            let worktree = executor.job.git.check_out(worktree, checkout).await?;
+            let mut spec = Spec { prefers_programs: true, ..executor.spec(&worktree)? };
+            std::fs::create_dir_all(executor.logs()).or_fail(Code::Io, executor.logs().display())?;
+            spec.readable.push(executor.logs());
+            shell.open(spec);
             Ok(worktree)
         };
         self.opening = Some(AbortOnDropHandle::new(tokio::spawn(fill.in_current_span())));
@@ -100,7 +103,9 @@ impl Workspace {
     pub async fn ready(&mut self) -> Result<Arc<Mutex<Worktree>>> {
         if let Some(opening) = self.opening.take() {
             let worktree = opening.await.or_fail(Code::Crashed, "preparing the worktree")??;
-            worktree.claim(&self.executor.id, &self.head)?;
+            if !self.read_only {
+                worktree.claim(&self.executor.id, &self.head)?;
+            }
             self.scope.protect(worktree.submodule_paths())?;
             if self.executor.job.config().project.setup.is_some() {
                 let entries = self.executor.job.git.repo.entries(&self.head).await?;
@@ -142,7 +147,11 @@ impl Workspace {
     /// Runs a command, and keeps a log if its output reaches `log_after` bytes.
     pub async fn run(&mut self, text: &str, timeout: Duration, log_after: usize) -> Result<Output> {
         Command::validate(text)?;
-        self.ready().await?;
+        let worktree = self.ready().await?;
+        if text.contains("stash") && !self.read_only {
+            let saved = self.save(UNFINISHED).await?;
+            worktree.lock().await.expect_stash(&saved)?;
+        }
         let _turn = self.executor.job.command_turn(&self.executor.cancel).await?;
         let command = Command { text: text.to_owned(), timeout, log: self.executor.new_log("command")?, log_after };
         let output = self.shell.run(command, self.executor.cancel.clone()).await?;
@@ -181,14 +190,21 @@ impl Workspace {
     }
 
     /// Commits the files on top of `head`, and puts the task's ref there. Without changes that is `head`.
+    /// What a read-only task's commands wrote is no change.
     pub async fn save(&mut self, message: &str) -> Result<Oid> {
         self.checkpoint = None;
+        if self.read_only {
+            return Ok(self.head.clone());
+        }
         let worktree = self.ready().await?;
         save(self.executor.clone(), worktree, self.head.clone(), message.to_owned()).await
     }
 
     /// Saves, and makes the result the new `head`. Returns whether there was anything to commit.
     pub async fn commit(&mut self, message: &str) -> Result<bool> {
+        if self.read_only {
+            return Ok(false);
+        }
         let commit = self.save(message).await?;
         let worktree = self.ready().await?;
         let worktree = worktree.lock().await;

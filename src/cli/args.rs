@@ -200,8 +200,11 @@ pub enum Command {
         /// Show the files, and write nothing
         #[arg(long)]
         dry_run: bool,
+        /// Don't try the check in the sandbox
+        #[arg(long)]
+        skip_check: bool,
     },
-    /// Try git, the sandbox and the model server, and say how to mend each
+    /// Try git, the sandbox, the project's check and the model server, and say how to mend each
     Doctor,
     /// Print the settings in force
     Config,

@@ -1,13 +1,14 @@
-//! `brant init`: finds the engine and the tests, and writes settings files where there are none.
+//! `brant init`: finds the engine and the tests, tries those, and writes settings files where there are none.
 
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
-use brant::{Code, Config, EngineStatus, Failure, Orchestrator, Result};
+use brant::{CheckTrial, Code, Config, EngineStatus, Failure, Orchestrator, Result};
 use serde::Serialize;
 
 use super::context::{Context, Exit};
-use super::output::indent;
+use super::output::{self, indent};
+use super::proposal::propose_check;
 
 const USER_FILE: &str = include_str!("../../config/init/user.toml");
 const REPOSITORY_FILE: &str = include_str!("../../config/init/repository.toml");
@@ -17,6 +18,8 @@ const REGISTRATIONS: [&str; 2] = ["claude mcp add brant -- brant mcp", "codex mc
 struct Report {
     engine: Option<EngineStatus>,
     check: Option<String>,
+    /// How the check did in the sandbox, before the files were written.
+    trial: Option<CheckTrial>,
     files: Vec<SettingsFile>,
     mcp: [&'static str; 2],
 }
@@ -31,19 +34,31 @@ struct SettingsFile {
     missing: Option<String>,
 }
 
-pub async fn run(context: &Context, dry_run: bool) -> Result<Exit> {
+pub async fn run(context: &Context, dry_run: bool, skip_check: bool) -> Result<Exit> {
     let orchestrator = context.orchestrator().await?;
     let (config, engine) = (orchestrator.config(), find_engine(&orchestrator).await?);
     let [user_file, repository_file] = Config::files(&context.dir, &config.env);
     let root = repository_file.as_deref().and_then(Path::parent).unwrap_or(&context.dir);
-    let check = config.project.check.clone().or_else(|| propose_check(root).map(str::to_owned));
+    let check = config.project.check.clone().or_else(|| propose_check(root));
     let url = engine.as_ref().map(|engine| engine.url.as_str());
     let is_known = url.is_none_or(|url| url.starts_with(config.engine.url.trim_end_matches('/')));
+
+    let trial = match &check {
+        Some(check) if !skip_check && !dry_run => try_check(&orchestrator, &context.dir, check).await,
+        _ => None,
+    };
+    let found = trial.iter().flat_map(|trial| &trial.settings).filter(|setting| !setting.needs_consent);
+    let found: String =
+        found.filter_map(|setting| Some(setting.to_string().strip_prefix("project.")?.to_owned() + "\n")).collect();
+    let repository_template = match found.is_empty() {
+        true => REPOSITORY_FILE.to_owned(),
+        false => format!("{REPOSITORY_FILE}# The check needs this in the sandbox.\n{found}"),
+    };
 
     let mut files = Vec::new();
     for (path, template, key, value, is_set) in [
         (user_file, USER_FILE, "url", url, is_known),
-        (repository_file.clone(), REPOSITORY_FILE, "check", check.as_deref(), config.project.check.is_some()),
+        (repository_file.clone(), &*repository_template, "check", check.as_deref(), config.project.check.is_some()),
     ] {
         let Some(path) = path else { continue };
         let setting = value.map(|value| format!("{key} = {}", toml::Value::from(value)));
@@ -56,8 +71,29 @@ pub async fn run(context: &Context, dry_run: bool) -> Result<Exit> {
         let missing = setting.filter(|_| existed && !is_set);
         files.push(SettingsFile { path, text, existed, written: !existed && !dry_run, missing });
     }
-    context.out.result(&Report { engine, check, files, mcp: REGISTRATIONS }, |report| describe(report, config));
+    context.out.result(&Report { engine, check, trial, files, mcp: REGISTRATIONS }, |report| describe(report, config));
     Ok(Exit::Success)
+}
+
+/// The files are worth writing even where nothing can run yet.
+async fn try_check(orchestrator: &Orchestrator, dir: &Path, check: &str) -> Option<CheckTrial> {
+    output::say(&format!("Trying `{check}` in the sandbox. --skip-check goes without."));
+    let trial = orchestrator.try_check(dir, check).await;
+    trial
+        .inspect_err(|failure| output::say(&format!("It could not be tried: {}. {}", failure.message, failure.hint)))
+        .ok()
+}
+
+fn describe_trial(CheckTrial { failure, missing, settings, .. }: &CheckTrial, has_written: bool) -> String {
+    let Some(failure) = failure else { return "It passes in the sandbox.".to_owned() };
+    let is_mended = has_written && !settings.is_empty() && settings.iter().all(|setting| !setting.needs_consent);
+    match missing.join(", and ") {
+        missing if missing.is_empty() => format!("In the sandbox {}\n{}", failure.message, failure.hint),
+        missing if is_mended => {
+            format!("In the sandbox it needs {missing}, and passes with the settings written below.")
+        }
+        missing => format!("In the sandbox it lacks {missing}.\n{}", failure.hint),
+    }
 }
 
 /// The configured server if there is one, or else the first on the usual ports.
@@ -76,31 +112,6 @@ async fn find_engine(orchestrator: &Orchestrator) -> Result<Option<EngineStatus>
     let mut found: Vec<_> = found.into_iter().flatten().collect();
     found.retain(|engine| engine.error.as_ref().is_none_or(|error| error.code == Code::InvalidConfig));
     Ok(found.into_iter().min_by_key(|engine| engine.error.is_some()))
-}
-
-fn propose_check(root: &Path) -> Option<&'static str> {
-    let has = |name: &str| root.join(name).exists();
-    let read = |name: &str| std::fs::read(root.join(name)).ok().and_then(|bytes| brant::decode_document(&bytes));
-    let package = read("package.json").and_then(|text| serde_json::from_str::<serde_json::Value>(&text).ok());
-    let script = package.as_ref().and_then(|package| package["scripts"]["test"].as_str());
-    let has_script = script.is_some_and(|script| !script.contains("no test specified"));
-    let has_target = |target| read("Makefile").is_some_and(|text| text.lines().any(|line| line.starts_with(target)));
-    let is_python = ["pyproject.toml", "pytest.ini", "setup.py", "tox.ini"].into_iter().any(has);
-    let proposals = [
-        (has("Cargo.toml"), "cargo test"),
-        (has("go.mod"), "go test ./..."),
-        (has_script && has("pnpm-lock.yaml"), "pnpm test"),
-        (has_script && has("yarn.lock"), "yarn test"),
-        (has_script, "npm test"),
-        (is_python && has(".venv"), ".venv/bin/python -m pytest"),
-        (is_python && has("venv"), "venv/bin/python -m pytest"),
-        (is_python, "python3 -m pytest"),
-        (has("pom.xml"), "mvn --offline test"),
-        (has("gradlew"), "./gradlew --offline test"),
-        (has_target("test:"), "make test"),
-        (has_target("check:"), "make check"),
-    ];
-    proposals.into_iter().find_map(|(fits, check)| fits.then_some(check))
 }
 
 fn create(path: &Path, text: &str) -> Result<()> {
@@ -126,8 +137,10 @@ fn describe(report: &Report, config: &Config) -> String {
             Some(check) => format!("Check: `{check}`. Work lands only if this passes."),
             None => "Check: no tests were found. Set project.check, or work will land untested.".to_owned(),
         },
-        String::new(),
     ];
+    let has_written = report.files.last().is_some_and(|file| file.written);
+    lines.extend(report.trial.iter().map(|trial| describe_trial(trial, has_written)));
+    lines.push(String::new());
     for SettingsFile { path, text, existed, written, missing } in &report.files {
         let path = path.display();
         lines.push(match (existed, written, missing) {

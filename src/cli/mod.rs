@@ -12,6 +12,7 @@ mod inspect;
 mod lineage;
 mod output;
 mod progress;
+mod proposal;
 mod report;
 mod serve;
 mod setup;
@@ -95,7 +96,7 @@ fn run(context: &Context, command: Command) -> Result<Exit> {
             Command::Trace { work, export } => trace::trace(context, &work.id, export.as_deref()).await,
             Command::Stats { id, all } => trace::stats(context, id.as_deref(), all).await,
             Command::Page => serve::page(context).await,
-            Command::Init { dry_run } => init::run(context, dry_run).await,
+            Command::Init { dry_run, skip_check } => Box::pin(init::run(context, dry_run, skip_check)).await,
             Command::Doctor => setup::doctor(context).await,
             Command::Completions { shell } => setup::completions(context, shell),
         }

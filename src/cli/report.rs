@@ -85,10 +85,9 @@ fn plan(plan: &PlanOutcome) -> Vec<String> {
         _ => "Nothing has landed.".to_owned(),
     });
     facts.extend(match &plan.check {
-        Some(tip) if tip.passed && plan.status != Status::Completed => plan
-            .commit
-            .as_ref()
-            .map(|_| format!("The check `{}` passed on what has landed.", first_line(&tip.command, 100))),
+        Some(tip) if tip.passed && plan.status != Status::Completed => plan.commit.as_ref().map(|_| {
+            format!("The check `{}` passed on what has landed{}.", first_line(&tip.command, 100), caveat(tip))
+        }),
         None if plan.tasks.iter().any(|task| task.check.is_some()) => None,
         tip => check(tip.as_ref(), plan.commit.is_some()),
     });
@@ -144,7 +143,9 @@ pub fn failure(failure: &Failure) -> String {
 
 pub fn check(check: Option<&CheckResult>, has_landed: bool) -> Option<String> {
     match check {
-        Some(check) if check.passed => Some(format!("The check `{}` passed.", first_line(&check.command, 100))),
+        Some(check) if check.passed => {
+            Some(format!("The check `{}` passed{}.", first_line(&check.command, 100), caveat(check)))
+        }
         Some(check) => Some(format!(
             "The check `{}` failed:\n{}",
             first_line(&check.command, 100),
@@ -152,6 +153,10 @@ pub fn check(check: Option<&CheckResult>, has_landed: bool) -> Option<String> {
         )),
         None => has_landed.then(|| "No check was given, so nothing has tested this work.".to_owned()),
     }
+}
+
+fn caveat(check: &CheckResult) -> &'static str {
+    if check.build == Some(brant::Build::Warm) { ", with cached build output that a fresh clone lacks" } else { "" }
 }
 
 pub fn usage(usage: Usage) -> Option<String> {

@@ -11,7 +11,7 @@ use super::output;
 
 pub async fn doctor(context: &Context) -> Result<Exit> {
     let orchestrator = context.orchestrator().await?;
-    output::say("Trying git, the sandbox and the engine, with two short model calls.");
+    output::say("Trying git, the sandbox, the project's check and the engine, with two short model calls.");
     let findings = orchestrator.diagnose(&context.dir).await?;
     orchestrator.shutdown().await;
     let ok = findings.iter().all(|finding| finding.status != Health::Failed);

@@ -15,7 +15,7 @@ use crate::model::{Code, Failure, OrFail, Result};
 use crate::protocols::toml_file::{TomlFile, explain};
 
 const DEFAULTS: &str = include_str!("../../config/default.toml");
-const REPOSITORY_FILE: &str = ".brant.toml";
+pub(crate) const REPOSITORY_FILE: &str = ".brant.toml";
 
 static DEFAULT_TABLE: LazyLock<Table> = LazyLock::new(|| DEFAULTS.parse().expect("the built-in defaults are TOML"));
 

@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 
 pub(crate) use environment::StoredEnvironment;
 pub use environment::{Environment, Secret};
+pub(crate) use layers::REPOSITORY_FILE;
 pub use outside::{Extension, ExtensionsConfig, NatsConfig, ServerConfig, ToolHost, ToolsConfig, Transport};
 
 /// Every setting, resolved. docs/configuration.md describes each.
@@ -53,6 +54,9 @@ pub struct Config {
     /// The folder that it was loaded for.
     #[serde(skip)]
     pub(crate) dir: Option<PathBuf>,
+    /// Not even the setup command has the network.
+    #[serde(skip)]
+    pub(crate) is_offline: bool,
 }
 
 impl Config {
@@ -182,6 +186,15 @@ pub struct SandboxConfig {
     pub write: Vec<PathBuf>,
     /// More variables that commands inherit.
     pub env: Vec<String>,
+    /// More paths that only the setup command may read, such as a registry's credentials.
+    #[serde(default)]
+    pub setup_read: Vec<PathBuf>,
+    /// More variables that only the setup command inherits.
+    #[serde(default)]
+    pub setup_env: Vec<String>,
+    /// The git filters that may run, outside the sandbox, on files that a worker wrote.
+    #[serde(default)]
+    pub git_filters: Vec<String>,
     /// The most commands at once. 0 is the number of cores, and at least 4.
     pub max_commands: usize,
     /// The time limit of a model's command, unless it asks for another.
@@ -224,8 +237,18 @@ pub struct ProjectConfig {
     pub protect: Vec<String>,
     /// The command that fetches dependencies.
     pub setup: Option<String>,
-    /// Ignored folders, at any depth, that every worktree gets a private copy of.
+    /// Ignored folders and files that every worktree gets a private copy of. A bare name matches at any depth.
     pub shared: Vec<String>,
+    /// Whether finished work must pass its check without the project's own cached build output.
+    #[serde(default = "yes")]
+    pub clean_check: bool,
+    /// Whether large shared folders are copied where they can't be overlaid, and not linked package by package.
+    #[serde(default)]
+    pub copy_shared: bool,
+}
+
+fn yes() -> bool {
+    true
 }
 
 /// The `[landing]` section.

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use crate::job::Executor;
 use crate::job::unless_cancelled;
-use crate::model::{Code, Evolve, Failure, Oid, Result};
+use crate::model::{Build, Code, Evolve, Failure, Oid, Result};
 use crate::policy::evolve::trial::Trial;
 use crate::protocols::figure::Metric;
 use crate::sandbox::{Command, End, Sandbox};
@@ -94,9 +94,9 @@ impl Bench<'_> {
     }
 
     async fn prepare(&self, commit: &Oid) -> Result<Subject> {
-        let (job, worktree) =
-            (&self.executor.job, self.executor.clean_checkout(commit, self.executor.layer_for(commit).await?).await?);
-        let spec = crate::sandbox::Spec { network: job.config().sandbox.network, ..worktree.spec(&job.host) };
+        let (job, executor) = (&self.executor.job, &self.executor);
+        let worktree = executor.check_out_for(commit, executor.view_for(Build::Clean)).await?;
+        let spec = executor.spec(&worktree)?;
         Ok(Subject { sandbox: Some(Sandbox::start(&job.host, &spec).await?), worktree })
     }
 

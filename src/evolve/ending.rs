@@ -6,7 +6,7 @@ use super::run::Run;
 use crate::actors::root::Root;
 use crate::job::{Job, check_failure};
 use crate::landing::{abandon_plan, apply_plan, land};
-use crate::model::{Code, Evolve, Failure, Result, Verdict};
+use crate::model::{Build, Code, Evolve, Failure, Result, Verdict};
 use crate::policy::evolve::trial::Trial;
 use crate::policy::lifecycle::{Command, Landing, PlanTransition, Refusal};
 use crate::telemetry::spans;
@@ -43,7 +43,7 @@ impl Run {
                 false => Failure::new(Code::NotBetter, "no candidate was measurably better than the baseline"),
             });
         };
-        let proven = self.executor.prove(&self.best.0, &Vec::from_iter(&self.request.check)).await?;
+        let proven = self.executor.prove(&self.best.0, &Vec::from_iter(&self.request.check), Build::Clean).await?;
         let proof = proven.map_err(|check| check_failure(&check))?;
         if self.plan.branch().is_none() {
             let (mut tasks, mut judged) = (Vec::new(), Vec::new());

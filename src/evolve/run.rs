@@ -13,7 +13,8 @@ use crate::files::Files;
 use crate::job::{Executor, Job};
 use crate::landing::settle;
 use crate::model::{
-    Candidate, CheckResult, Code, Evolution, Evolve, Failure, Id, NoticeCode, Oid, OrFail, Result, Status, Verdict,
+    Build, Candidate, CheckResult, Code, Evolution, Evolve, Failure, Id, NoticeCode, Oid, OrFail, Result, Status,
+    Verdict,
 };
 use crate::policy::evolve::trial::{Trial, mean_and_error};
 use crate::policy::evolve::{self as policy, figure};
@@ -92,7 +93,8 @@ impl Run {
 
     async fn measure_baseline(&mut self) -> Result<()> {
         if let Some(command) = &self.request.check {
-            let check = self.best.1.insert(self.executor.check(command, &self.executor.job.request.base).await?);
+            let check =
+                self.best.1.insert(self.executor.check(command, &self.executor.job.request.base, Build::Clean).await?);
             if !check.passed {
                 let failure =
                     Failure::new(Code::BaseCheckFailed, format!("the check `{command}` fails before any change"));

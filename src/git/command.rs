@@ -28,6 +28,9 @@ const ALWAYS: &[(&str, &str)] = &[
     ("core.untrackedCache", "false"),
     ("core.splitIndex", "false"),
     ("core.safecrlf", "false"),
+    ("core.useReplaceRefs", "false"),
+    ("i18n.commitEncoding", "UTF-8"),
+    ("i18n.logOutputEncoding", "UTF-8"),
     ("index.sparse", "false"),
     ("gc.auto", "0"),
 ];
@@ -82,6 +85,11 @@ impl Git {
     /// It runs to its end even if brant stops waiting, since a kill would leave its lock files behind.
     pub(super) fn unstoppable(mut self) -> Self {
         self.command.kill_on_drop(false);
+        self
+    }
+
+    pub(super) fn variable(mut self, name: &str, value: &str) -> Self {
+        self.command.env(name, value);
         self
     }
 

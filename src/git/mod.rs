@@ -5,10 +5,12 @@
 
 mod apply;
 mod command;
+mod filters;
 mod location;
 mod objects;
 mod refs;
 mod repo;
+mod signing;
 mod snapshot;
 
 pub use apply::undo_interrupted;

@@ -33,6 +33,20 @@ pub struct Conflict {
     pub paths: Vec<String>,
 }
 
+pub struct Difference {
+    pub path: String,
+    old_mode: String,
+    new_mode: String,
+    new: Oid,
+}
+
+impl Difference {
+    /// Whether a plain file was added, or got another content and nothing else.
+    pub fn is_edit_or_addition(&self) -> bool {
+        self.new_mode.starts_with("100") && [self.new_mode.as_str(), "000000"].contains(&self.old_mode.as_str())
+    }
+}
+
 pub struct TreeEntry {
     pub path: String,
     pub oid: Oid,
@@ -100,6 +114,26 @@ impl Repo {
         self.git().args(["diff-tree", "-r", "-z", "--name-only", "--no-renames", from, to]).paths().await
     }
 
+    /// Each path that differs between two commits or trees, and how.
+    pub async fn differences(&self, from: &Oid, to: &Oid) -> Result<Vec<Difference>> {
+        let fields = self.git().args(["diff-tree", "-r", "-z", "--raw", "--no-renames", from, to]).paths().await?;
+        let difference = |[about, path]: &[String; 2]| {
+            let mut words = about.trim_start_matches(':').split(' ').map(str::to_owned);
+            let [old_mode, new_mode, _, new] = std::array::from_fn(|_| words.next().unwrap_or_default());
+            Difference { path: path.clone(), old_mode, new_mode, new: Oid::new(new) }
+        };
+        Ok(fields.as_chunks::<2>().0.iter().map(difference).collect())
+    }
+
+    /// The links that `to` adds or changes, each with its target.
+    pub async fn new_links(&self, from: &Oid, to: &Oid) -> Result<Vec<(String, String)>> {
+        let mut links = Vec::new();
+        for link in self.differences(from, to).await?.into_iter().filter(|difference| difference.new_mode == "120000") {
+            links.push((link.path, self.git().args(["cat-file", "blob", &link.new]).text().await?));
+        }
+        Ok(links)
+    }
+
     pub async fn diff(&self, from: &Oid, to: &Oid) -> Result<Vec<u8>> {
         self.git().args(["diff-tree", "-p", "-M", "--binary", from, to]).bytes().await
     }
@@ -137,6 +171,9 @@ impl Repo {
     fn merging_git(&self) -> Git {
         // A moved folder is a guess, and a wrong one would move a task's files out of its scope.
         let git = self.git().setting("merge.directoryRenames", "false");
+        // Workers are told of these markers, and `union` as a default would land both sides with no conflict.
+        let fixed = [("conflictStyle", "merge"), ("default", "text"), ("renames", "true"), ("renormalize", "false")];
+        let git = fixed.iter().fold(git, |git, (key, value)| git.setting(&format!("merge.{key}"), value));
         match &self.merge_driver {
             Some(driver) => git.setting("merge.brant.driver", driver).setting("merge.default", "brant"),
             None => git,

@@ -11,6 +11,9 @@ use crate::store::Store;
 /// A folder that is no repository has no ignore rules to keep these out of a worker's sight.
 const PRIVATE_EXCLUDES: &str = ".env\n.env.*\n__pycache__/\n";
 
+/// `git merge-tree --write-tree` came with it.
+const OLDEST_GIT: (u32, u32) = (2, 38);
+
 #[derive(Debug)]
 pub struct Repo {
     /// The user's checkout.
@@ -25,8 +28,9 @@ pub struct Repo {
     /// Where brant keeps its worktrees and layers for this checkout.
     pub state: PathBuf,
     /// Git's configuration, in the order in which it applies.
-    settings: Vec<(String, String)>,
+    pub(super) settings: Vec<(String, String)>,
     pub(super) merge_driver: Option<String>,
+    pub(super) allowed_filters: Vec<String>,
     env: Environment,
 }
 
@@ -52,9 +56,20 @@ pub async fn version(dir: &Path, config: &Config) -> Result<String> {
     Ok(Git::bare(&config.env, dir).args(["version"]).text().await?.trim_start_matches("git version ").to_owned())
 }
 
+fn require_recent(version: &str) -> Result<()> {
+    let mut numbers = version.split('.').map(|number| number.parse().unwrap_or(0));
+    if (numbers.next().unwrap_or(0), numbers.next().unwrap_or(0)) >= OLDEST_GIT {
+        return Ok(());
+    }
+    Err(Failure::new(Code::GitFailed, format!("git {version} is too old")).hint("Install git 2.38 or later."))
+}
+
 impl Repo {
     pub async fn open(dir: &Path, config: &Config, store: &Store) -> Result<Self> {
-        let location = Location::of(dir, &config.env).await?;
+        let (location, version) = tokio::join!(Location::of(dir, &config.env), version(&config.home, config));
+        // First, since an old git fails in ways that don't name the cause.
+        version.iter().try_for_each(|version| require_recent(version))?;
+        let location = location?;
         let root = location.root.clone();
         if config.home.starts_with(&root) {
             let message =
@@ -76,6 +91,7 @@ impl Repo {
             state,
             settings: Vec::new(),
             merge_driver: config.landing.merge_driver.clone(),
+            allowed_filters: config.sandbox.git_filters.clone(),
             env: config.env.clone(),
         };
         if is_private {
@@ -89,8 +105,10 @@ impl Repo {
 
     async fn init_private(&self, config: &Config) -> Result<()> {
         init_with(&self.git_dir, "--bare", &self.env).await?;
+        // A script that is called `build` is a source.
+        let pattern = |name: &String| if self.root.join(name).is_file() && name.contains('.') { "\n" } else { "/\n" };
         let excludes =
-            config.project.shared.iter().fold(PRIVATE_EXCLUDES.to_owned(), |all, folder| all + folder + "/\n");
+            config.project.shared.iter().fold(PRIVATE_EXCLUDES.to_owned(), |all, name| all + name + pattern(name));
         let info = self.git_dir.join("info");
         std::fs::create_dir_all(&info)
             .and_then(|()| std::fs::write(info.join("exclude"), excludes))
@@ -99,6 +117,37 @@ impl Repo {
 
     pub fn setting(&self, key: &str) -> Option<&str> {
         self.settings.iter().rfind(|(name, _)| name == key).map(|(_, value)| value.as_str())
+    }
+
+    /// Git takes a key without a value as true too, which [`Self::open`] has spelt out.
+    pub fn is_on(&self, key: &str) -> bool {
+        self.setting(key).is_some_and(|value| ["true", "yes", "on", "1"].contains(&value.to_lowercase().as_str()))
+    }
+
+    /// A digest of all that decides, besides a commit's own attributes, how git writes its files.
+    pub fn checkout_settings(&self) -> String {
+        let is_relevant = |key: &str| key.starts_with("core.") || key.starts_with("filter.");
+        let settings: Vec<_> = self.settings.iter().filter(|(key, _)| is_relevant(key)).collect();
+        let attributes =
+            [self.users_file("attributes", "core.attributesfile"), self.common_dir.join("info/attributes")]
+                .map(|file| std::fs::read(file).ok());
+        digest_of(format!("{settings:?} {attributes:?} {:?}", self.allowed_filters).as_bytes())
+    }
+
+    /// The user's own ignore rules, which no commit holds.
+    pub fn ignore_files(&self) -> [PathBuf; 2] {
+        [self.users_file("ignore", "core.excludesfile"), self.common_dir.join("info/exclude")]
+    }
+
+    /// A file of rules for all of the user's repositories, which `setting` may move.
+    fn users_file(&self, name: &str, setting: &str) -> PathBuf {
+        let usual = || self.env.folder("XDG_CONFIG_HOME", ".config").unwrap_or_default().join("git").join(name);
+        self.setting(setting).map_or_else(usual, |path| self.env.expand(Path::new(path)))
+    }
+
+    /// Each remote's name and address.
+    pub fn remotes(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.settings.iter().filter_map(|(key, url)| Some((key.strip_prefix("remote.")?.strip_suffix(".url")?, &**url)))
     }
 
     /// Git on the user's checkout.
@@ -113,24 +162,14 @@ impl Repo {
     }
 
     /// Git on files that a worker could write, with an index of brant's.
-    ///
-    /// A worker's `.gitattributes` can switch on any filter that the user has defined, and a filter
-    /// such as `python -m x` would run the worker's code. Only two that load none stay on.
     pub fn git_on(&self, git_dir: &Path, tree: &Path, index: &Path) -> Git {
-        let mut git = Git::on(&self.env, git_dir, tree).index(index);
-        for (key, command) in self.settings.iter().filter(|(key, _)| key.starts_with("filter.")) {
-            let program = command.split_whitespace().next().unwrap_or_default().trim_matches('"');
-            let is_known = matches!(program.rsplit('/').next(), Some("git-lfs" | "git-crypt"))
-                && (program.starts_with('/') || !program.contains('/'));
-            if key.ends_with(".required") {
-                git = git.setting(key, "false");
-            } else if !is_known {
-                git = git.setting(key, "");
-            }
-        }
+        let git = self.without_unsafe_filters(Git::on(&self.env, git_dir, tree).index(index));
         let fixed = [
             ("core.sparseCheckout", "false"),
+            ("core.ignoreCase", "false"),
             ("core.ignoreStat", "false"),
+            ("core.checkStat", "default"),
+            ("core.trustCtime", "true"),
             ("core.symlinks", "true"),
             ("core.fileMode", "true"),
             ("submodule.recurse", "false"),

@@ -4,6 +4,7 @@ use std::fs::File;
 use std::path::Path;
 
 use super::{Git, Repo, update_index};
+use crate::config::REPOSITORY_FILE;
 use crate::files::os_path;
 use crate::model::{Code, Failure, Oid, OrFail, Result};
 
@@ -18,6 +19,14 @@ pub struct Base {
     pub commit: Oid,
     /// It holds files that the user has not committed.
     pub is_snapshot: bool,
+    /// Uncommitted files that it lacks, since they can't be read.
+    pub unreadable: Vec<String>,
+}
+
+impl Base {
+    pub fn committed(commit: Oid) -> Self {
+        Self { commit, is_snapshot: false, unreadable: Vec::new() }
+    }
 }
 
 /// A copy of the user's index, which brant may change.
@@ -38,19 +47,22 @@ impl Repo {
                 Failure::new(Code::NotFound, format!("`{revision}` names no commit"))
                     .hint("Give a branch, tag or commit of this repository.")
             };
-            return Ok(Base { commit: self.find_commit(revision).await?.ok_or_else(unknown)?, is_snapshot: false });
+            return Ok(Base::committed(self.find_commit(revision).await?.ok_or_else(unknown)?));
         }
         let head = async {
             let Some(head) = self.find_commit("HEAD").await? else { return Ok(None) };
             Ok(Some((self.tree_of(&head).await?, head)))
         };
-        match tokio::try_join!(self.working_tree(), head)? {
-            (tree, Some((committed, head))) if tree == committed => Ok(Base { commit: head, is_snapshot: false }),
-            (tree, head) => Ok(Base {
-                commit: self.commit(&tree, head.map(|(_, head)| head).as_ref(), LABEL).await?,
-                is_snapshot: true,
-            }),
+        let index = self.copy_index()?;
+        let ((tree, unreadable), head) = tokio::try_join!(self.scan_readable(&index), head)?;
+        if let Some((committed, head)) = &head {
+            // The settings that `brant init` has just written are no reason for a branch that can't be merged.
+            if tree == *committed || self.changed_paths(committed, &tree).await? == [REPOSITORY_FILE] {
+                return Ok(Base { unreadable, ..Base::committed(head.clone()) });
+            }
         }
+        let commit = self.commit(&tree, head.map(|(_, head)| head).as_ref(), LABEL).await?;
+        Ok(Base { commit, is_snapshot: true, unreadable })
     }
 
     /// The tree of the working files that aren't ignored.
@@ -99,6 +111,11 @@ impl Repo {
 
     /// Brings `index` up to date with the working files that aren't ignored, and returns their tree.
     pub(super) async fn scan(&self, index: &Index) -> Result<Oid> {
+        self.scan_readable(index).await.map(|(tree, _)| tree)
+    }
+
+    /// Also returns the files that it passed over, since they can't be read.
+    async fn scan_readable(&self, index: &Index) -> Result<(Oid, Vec<String>)> {
         let git = || self.on(index);
         let list = |which: &[&str]| git().args(["ls-files", "-z", "--deduplicate"]).args(which).paths();
         let (mut paths, untracked) =
@@ -120,7 +137,13 @@ impl Repo {
                 && self.root.join(path).symlink_metadata().is_ok_and(|about| !about.is_dir() || is_submodule)
         };
         let (present, gone): (Vec<_>, Vec<_>) = paths.into_iter().partition(is_there);
+        let is_unreadable = |path: &String| {
+            let path = self.root.join(os_path(path));
+            !path.is_symlink()
+                && rustix::fs::access(&path, rustix::fs::Access::READ_OK) == Err(rustix::io::Errno::ACCESS)
+        };
+        let (unreadable, present): (Vec<_>, Vec<_>) = present.into_iter().partition(is_unreadable);
         update_index(git, &present, &gone).await?;
-        git().args(["write-tree"]).oid().await
+        Ok((git().args(["write-tree"]).oid().await?, unreadable))
     }
 }

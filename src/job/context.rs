@@ -1,5 +1,6 @@
 //! What the actors of one orchestrator share, and what those of one job do.
 
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use dashmap::{DashMap, DashSet};
@@ -8,13 +9,14 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 use tracing::{Instrument, Span};
 
+use super::outside::Pythons;
 use crate::actors::engine::Engine;
 use crate::actors::git::Git;
 use crate::config::Config;
 use crate::engine::Model;
 use crate::extensions::Extensions;
 use crate::fleet::Bus;
-use crate::model::{Code, Failure, Id, OrFail, Result};
+use crate::model::{Code, Failure, Id, Notice, OrFail, Result};
 use crate::protocols::text::clip;
 use crate::sandbox::Host;
 use crate::store::{Lock, Request, Store};
@@ -98,6 +100,12 @@ pub struct Job {
     pub instructions: OnceCell<(String, Option<String>)>,
     /// Setup runs once for all the tasks that wait for it.
     pub setup_turn: Mutex<()>,
+    /// For each check that has passed on a clean build, whether the project's build had to run first.
+    pub needs_rebuild: DashMap<String, bool>,
+    /// Set once the user's key has failed to sign, so that nobody waits for it again.
+    pub unsigned: OnceLock<Notice>,
+    distrusts_builds: AtomicBool,
+    pythons: OnceLock<Pythons>,
 }
 
 impl Job {
@@ -125,6 +133,10 @@ impl Job {
             seed: OnceCell::new(),
             instructions: OnceCell::new(),
             setup_turn: Mutex::new(()),
+            needs_rebuild: DashMap::new(),
+            unsigned: OnceLock::new(),
+            distrusts_builds: AtomicBool::new(false),
+            pythons: OnceLock::new(),
         }
     }
 
@@ -134,6 +146,26 @@ impl Job {
 
     pub fn store(&self) -> &Store {
         &self.services.store
+    }
+
+    /// Warns of something that concerns all of its tasks.
+    pub async fn warn(&self, notice: Notice) -> Result<()> {
+        self.store().warn(&self.id, [notice]).await
+    }
+
+    /// Makes all of its later checks clean, since cached build output has swayed one.
+    pub fn distrust_builds(&self) {
+        self.distrusts_builds.store(true, Ordering::Relaxed);
+    }
+
+    pub fn distrusts_builds(&self) -> bool {
+        self.distrusts_builds.load(Ordering::Relaxed)
+    }
+
+    /// The seed must have been made.
+    pub(super) fn pythons(&self) -> &Pythons {
+        let seed = self.seed.get().and_then(Option::as_deref);
+        self.pythons.get_or_init(|| Pythons::find(&self.git.repo.root, seed, &self.config().env, &self.host))
     }
 
     pub fn is_on_runner(&self) -> bool {

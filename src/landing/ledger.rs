@@ -4,15 +4,15 @@ use std::sync::Arc;
 
 use super::apply::apply_plan;
 use super::branch::{land, settle};
-use super::confirm::confirm_own_checks;
+use super::confirm::{Doubt, confirm_own_checks, explain_red_tip};
 use super::round::{Piece, Reason, Rejection, Unit, changes};
-use crate::agent::messages::{commit_message, returned_for_check, returned_for_conflict};
+use crate::agent::messages::{commit_message, mend_clean_build, returned_for_check, returned_for_conflict};
 use crate::git::{Change, Conflict, Stacked, start_ref, task_ref};
 use crate::job::{Executor, Job, Record, check_failure, describe_work};
-use crate::model::{CheckResult, Code, Failure, Id, Notice, NoticeCode, Oid, Result};
+use crate::model::{Build, CheckResult, Code, Failure, Id, Notice, NoticeCode, Oid, Result, Task};
 use crate::policy::graph::Graph;
 use crate::policy::lifecycle::{
-    Command, Landing, PlanState, PlanTransition, Progress, Proof, Refusal, TaskPhase, Transition, Version,
+    Command, Landing, PlanState, PlanTransition, Progress, Proof, Refusal, TaskPhase, TaskState, Transition, Version,
 };
 use crate::policy::schedule::Schedule;
 use crate::protocols::text::{self, some_of};
@@ -22,6 +22,12 @@ pub struct Ledger {
     pub executor: Executor,
     plan: PlanState,
     pub entries: Vec<Entry>,
+}
+
+pub enum Ending {
+    Completed,
+    /// It has a new task, and must be read again.
+    Grown,
 }
 
 /// What is kept in memory of each task.
@@ -66,10 +72,18 @@ impl Ledger {
                 piece: None,
             });
         }
-        if let Err(check) = ledger.check_tip().await?
+        let was_misled = ledger.plan.has_notice(NoticeCode::StaleBuild) && ledger.plan.branch().is_some();
+        if was_misled {
+            job.distrust_builds();
+        }
+        // What has landed is confirmed at the end.
+        let build = if ledger.plan.branch().is_some() { Build::Warm } else { Build::Clean };
+        if let Err(check) = ledger.check_tip(build).await?
             && !job.request.allow_red_base
+            && !was_misled
         {
-            let fix = "Make the check pass first, or set allow_red_base = true.";
+            let fix = "If it passes for you, `brant doctor` says what the sandbox lacks. \
+                Otherwise make it pass first, or set allow_red_base = true.";
             let failure = Failure::new(Code::BaseCheckFailed, check_failure(&check).at("before any change").message);
             return Err(failure.hint(format!("The log is {}. {fix}", check.log.display())));
         }
@@ -86,9 +100,9 @@ impl Ledger {
         Ok(())
     }
 
-    async fn check_tip(&mut self) -> Result<Result<Proof, CheckResult>> {
+    async fn check_tip(&mut self, build: Build) -> Result<Result<Proof, CheckResult>> {
         let guard = self.job().request.check.clone();
-        let proven = self.executor.prove(self.tip(), &Vec::from_iter(&guard)).await?;
+        let proven = self.executor.prove(self.tip(), &Vec::from_iter(&guard), build).await?;
         let result = proven.as_ref().map_or_else(Some, |proof| proof.result_of(guard.as_ref()));
         if let Some(check) = result.filter(|check| self.plan.check() != Some(check)) {
             self.step(PlanTransition::Checked(check.clone())).await?;
@@ -182,15 +196,25 @@ impl Ledger {
     /// If the user has taken over the branch, the plan goes on under a new name.
     pub async fn land(&mut self, members: &[usize], stacked: Stacked, proof: Proof) -> Result<Result<(), usize>> {
         let job = self.executor.job.clone();
+        let signed = job.sign(self.tip(), &stacked.top).await?;
+        let tip = signed.version_of(&stacked.top);
+        let proof = match signed.is_empty() {
+            true => proof,
+            false => proof
+                .for_commit(tip.clone(), &job.git.repo.tree_of(&tip).await?)
+                .map_err(|check| check_failure(&check))?,
+        };
         let unchanged = members.iter().filter(|&&task| self.entries[task].piece.is_none());
         let mut landing = Landing {
             branch: self.plan.branch().unwrap_or(&job.request.branch).clone(),
-            tip: stacked.top,
+            tip,
             check: proof.result_of(job.request.check.as_ref()).cloned(),
             tasks: stacked
                 .commits
                 .into_iter()
-                .map(|(task, base, commit)| (self.id(task).clone(), base, commit))
+                .map(|(task, base, commit)| {
+                    (self.id(task).clone(), signed.version_of(&base), signed.version_of(&commit))
+                })
                 .collect(),
             unchanged: unchanged.map(|&task| self.id(task).clone()).collect(),
         };
@@ -259,19 +283,59 @@ impl Ledger {
     }
 
     /// For a plan whose tasks have all landed.
-    pub async fn complete_plan(&mut self, graph: &Graph) -> Result<()> {
-        let proof = self.check_tip().await?.map_err(|check| {
-            let hint = format!("The log is {}. Resume the plan with a task that mends it.", check.log.display());
-            check_failure(&check).at("every task is done").hint(hint)
-        })?;
-        if let Err((check, failure)) = confirm_own_checks(&self.executor, self.tip(), graph).await? {
-            return self.step(PlanTransition::Checked(check)).await.and(Err(failure));
-        }
+    pub async fn complete_plan(&mut self, graph: &Graph) -> Result<Ending> {
+        let proof = loop {
+            let doubt = match self.check_tip(Build::Clean).await? {
+                Err(check) => explain_red_tip(&self.executor, check, graph).await?,
+                Ok(proof) => match confirm_own_checks(&self.executor, self.tip(), graph).await? {
+                    None => break proof,
+                    doubt => doubt,
+                },
+            };
+            if let Some(doubt) = doubt {
+                return self.hand_back(doubt).await;
+            }
+        };
         self.step(PlanTransition::Confirm(proof)).await?;
         if self.job().request.apply {
             apply_plan(self.job().store(), &self.job().git, &self.job().id).await?;
         }
-        self.step(PlanTransition::Complete).await
+        self.step(PlanTransition::Complete).await.map(|()| Ending::Completed)
+    }
+
+    /// Adds a task in the culprit's session, since landed work can't be sent back. Without a model the plan fails.
+    async fn hand_back(&mut self, Doubt { check, failure, culprit }: Doubt) -> Result<Ending> {
+        const MENDING: &str = "clean-build-";
+        self.step(PlanTransition::Checked(check.clone())).await?;
+        let earlier = self.entries.iter().filter(|entry| entry.name.starts_with(MENDING)).count();
+        let has_try = earlier < self.job().config().budget.returns as usize;
+        let Some(culprit) = culprit.filter(|culprit| culprit.task().needs_model() && has_try) else {
+            return Err(failure);
+        };
+        let name = (1..)
+            .map(|number| format!("{MENDING}{number}"))
+            .find(|name| self.entries.iter().all(|entry| entry.name != *name));
+        let Task { scope, effort, budget, labels, .. } = culprit.task().clone();
+        let task = Task {
+            check: Some(check.command.clone()),
+            session: culprit.session().map(str::to_owned),
+            scope,
+            effort,
+            budget,
+            labels,
+            ..Task::prompt(mend_clean_build(&culprit.task().name, &check)).named(name.unwrap_or_default())
+        };
+        let (plan, level) = (Some(self.job().id.clone()), self.job().host.level());
+        let born = TaskState::new(Id::for_task(), task, plan, level, self.plan.trace_id());
+        self.step(PlanTransition::Grow(vec![born])).await.map(|()| Ending::Grown)
+    }
+
+    /// What has landed of a plan that failed may be merged too, so it gets the same last check.
+    pub async fn confirm_part(&mut self) -> Result<()> {
+        if self.plan.branch().is_some() && self.plan.check().is_some_and(CheckResult::is_warm) {
+            self.check_tip(Build::Clean).await.map(drop)?;
+        }
+        Ok(())
     }
 
     pub async fn warn_if_unapplied(&self) -> Result<()> {

@@ -8,5 +8,5 @@ mod round;
 
 pub use apply::{apply_plan, apply_task, forget_discarded, untaken};
 pub use branch::{abandon_plan, land, settle};
-pub use ledger::Ledger;
+pub use ledger::{Ending, Ledger};
 pub use round::{Reason, Rejection, Round, Trial};

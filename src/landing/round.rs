@@ -7,7 +7,7 @@ use std::collections::HashSet;
 
 use crate::git::{Change, Conflict, Stacked};
 use crate::job::Executor;
-use crate::model::{CheckResult, Id, Oid, Result};
+use crate::model::{Build, CheckResult, Id, Oid, Result};
 use crate::policy::lifecycle::Proof;
 
 /// Work that lands together or not at all: one task, or a staged group.
@@ -116,7 +116,7 @@ impl Trial {
             let first =
                 merged.iter().position(|(unit, _)| is_plans || unit.checks.contains(&failed.command)).unwrap_or(0);
             let tops: Vec<_> = merged[first..].iter().map(|(_, stacked)| &stacked.top).collect();
-            let (place, failure) = first_failing(&self.executor, &failed.command, &tops).await?;
+            let (place, failure) = first_failing(&self.executor, &failed.command, &tops, Build::Warm).await?;
             let later = merged.drain(first + place + 1..).map(|(unit, _)| unit);
             round.deferred.extend(later.chain(culprit.take().map(|(unit, _)| unit)).map(|unit: Unit| unit.member));
             culprit = failure.and_then(|check| Some((merged.pop()?.0, check)));
@@ -191,7 +191,7 @@ impl Trial {
     async fn prove(&self, merged: &[Merged]) -> Result<Result<Proof, CheckResult>> {
         let own = merged.iter().flat_map(|(unit, _)| &unit.checks);
         let commands: Vec<_> = self.executor.job.request.check.iter().chain(own).collect();
-        self.executor.prove(merged.last().map_or(&self.tip, |(_, stacked)| &stacked.top), &commands).await
+        self.executor.prove(merged.last().map_or(&self.tip, |(_, stacked)| &stacked.top), &commands, Build::Warm).await
     }
 
     /// Picks the task that must mend failed work: one with a model, at best a last one that the failure points to.
@@ -216,21 +216,22 @@ impl Trial {
 }
 
 /// The first of `commits` on which `command` fails, as it has on the last. Nobody is blamed on the word of one run,
-/// so the failure comes with it only if it repeats.
+/// so the failure comes with it only if it repeats, and on a clean build.
 pub(super) async fn first_failing(
     executor: &Executor,
     command: &String,
     commits: &[&Oid],
+    build: Build,
 ) -> Result<(usize, Option<CheckResult>)> {
     let (mut first, mut last) = (0, commits.len() - 1);
     while first < last {
         let middle = first.midpoint(last);
-        match executor.prove(commits[middle], &[command]).await? {
+        match executor.prove(commits[middle], &[command], build).await? {
             Ok(_) => first = middle + 1,
             Err(_) => last = middle,
         }
     }
-    Ok((last, executor.prove(commits[last], &[command]).await?.err()))
+    Ok((last, executor.prove(commits[last], &[command], Build::Clean).await?.err()))
 }
 
 /// Whether some of what `red` complains of is gone. Counts, times and addresses differ from run to run, and don't count.

@@ -17,7 +17,7 @@ pub(crate) use failure::{OrFail, did_you_mean};
 pub use ids::{Id, Oid};
 pub(crate) use ids::{digest_of, random_hex};
 pub use notice::{Notice, NoticeCode};
-pub use outcome::{CheckResult, Listing, Origin, Outcome, PlanOutcome, SandboxLevel, Status, Usage, Work};
+pub use outcome::{Build, CheckResult, Listing, Origin, Outcome, PlanOutcome, SandboxLevel, Status, Usage, Work};
 pub use plan::{Action, Budget, Plan, Rewrite, Task};
 pub(crate) use scope::{Globs, Scope, is_lock_file};
 pub use timeline::{Phase, PhaseKind, Stats, Timeline};

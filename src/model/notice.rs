@@ -17,6 +17,12 @@ impl Notice {
         Self { code, message: message.into() }
     }
 
+    pub(crate) fn unreadable(paths: &[String]) -> Option<Self> {
+        let more = if paths.len() > 1 { format!(" and {} more", paths.len() - 1) } else { String::new() };
+        let message = format!("brant may not read {}{more}, and went on without", paths.first()?);
+        Some(Self::new(NoticeCode::UnreadableFiles, message))
+    }
+
     pub(crate) fn messages(notices: &[Self]) -> Vec<String> {
         notices.iter().map(|notice| notice.message.clone()).collect()
     }
@@ -37,6 +43,22 @@ pub enum NoticeCode {
     NoCheck,
     /// A check both failed and passed on one tree.
     FlakyCheck,
+    /// A check passed on cached build output, and failed without it.
+    StaleBuild,
+    /// A check needs build output, so brant ran the project's build before it.
+    BuildAdded,
+    /// An entry of `project.shared` matches nothing that git ignores.
+    NothingShared,
+    /// Files that brant can't read were left out.
+    UnreadableFiles,
+    /// A manifest changed, and the check ran with the dependencies from before.
+    DependenciesUnchanged,
+    /// The work adds a link that leads somewhere else in another checkout.
+    LinkLeavesRepository,
+    /// A git filter of the user's was not run on changed files.
+    FilterSkipped,
+    /// The user signs commits, and these could not be signed.
+    Unsigned,
     /// A task's check stopped passing with a task that comes after it.
     CheckSuperseded,
     /// Another task's check stopped passing when this task landed.

@@ -261,6 +261,26 @@ pub struct CheckResult {
     pub digest: Option<String>,
     /// Its output.
     pub log: PathBuf,
+    /// Whether it could use the project's cached build output. Absent in records of earlier versions.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub build: Option<Build>,
+}
+
+impl CheckResult {
+    pub(crate) fn is_warm(&self) -> bool {
+        self.build == Some(Build::Warm)
+    }
+}
+
+/// What a check had besides the files of its tree.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Build {
+    /// Only dependencies, as in a fresh clone.
+    Clean,
+    /// Also output that was built from other versions of the project's own sources.
+    Warm,
 }
 
 /// What model calls cost.

@@ -112,7 +112,8 @@ impl Scope {
     /// The rules, as sentences for the model. Empty when there are none.
     pub fn describe(&self) -> String {
         if self.read_only {
-            return "This task is read-only: you can't change any file.".to_owned();
+            return "This task is read-only: you can't edit files, and whatever a command writes is thrown away."
+                .to_owned();
         }
         let rules = [("Change only", &self.allowed), ("Do not change", &self.protected)];
         let stated = rules.iter().filter(|(_, globs)| !globs.is_empty());

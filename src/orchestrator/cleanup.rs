@@ -83,7 +83,7 @@ impl Orchestrator {
         Ok(Cleared { worktrees: sweep(&self.config().home, worktree_age).await?, ..cleared })
     }
 
-    async fn remove(&self, id: &Id, unlanded: bool) -> Result<bool> {
+    pub(super) async fn remove(&self, id: &Id, unlanded: bool) -> Result<bool> {
         let work = self.store().work(id).await?;
         let Some(_lock) = self.store().try_lock(id)? else { return Ok(false) };
         let (tasks, job) = (self.store().tasks_of(id).await?, self.job(id).await?);

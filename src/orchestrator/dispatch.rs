@@ -93,6 +93,7 @@ impl Orchestrator {
     pub(super) async fn survey(&self, options: &Options) -> Result<(Git, Base)> {
         let git = self.git(&options.dir).await?;
         let base = git.snapshot(options.base.clone()).await?;
+        git.repo.require_filters(&base.commit).await?;
         Ok((git, base))
     }
 
@@ -148,6 +149,7 @@ impl Orchestrator {
             .iter()
             .map(|warning| Notice::new(NoticeCode::UnknownSetting, warning))
             .chain(note)
+            .chain(Notice::unreadable(&base.unreadable))
             .collect()
     }
 

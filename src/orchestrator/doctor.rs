@@ -7,17 +7,16 @@ use serde::Serialize;
 use serde_json::json;
 use tokio_util::sync::CancellationToken;
 
+use super::check_trial::{CheckTrial, Setting};
 use super::handle::{Options, Orchestrator};
 use crate::engine::{Client, Fault, Model};
-use crate::model::{Code, Failure, OrFail, Result, SandboxLevel, random_hex};
+use crate::model::{Code, Failure, NoticeCode, OrFail, Result, SandboxLevel, random_hex};
 use crate::protocols::arguments::parse_object;
 use crate::protocols::chat::{Message, Request, Transcript};
 use crate::protocols::stream::Reply;
 use crate::protocols::text::headline;
 use crate::sandbox::{Command, Sandbox};
 
-/// `git merge-tree --write-tree` came with it.
-const OLDEST_GIT: (u32, u32) = (2, 38);
 const REPLY_TIME: Duration = Duration::from_secs(180);
 const TOOL_FLAGS: &str = "Start vLLM with --enable-auto-tool-choice and your model's --tool-call-parser, \
     which is qwen3_coder for Qwen3.8. llama.cpp needs --jinja.";
@@ -34,6 +33,8 @@ pub struct Finding {
     pub detail: String,
     /// What to do, unless all is well.
     pub fix: Option<String>,
+    /// The settings that were seen to mend it.
+    pub settings: Vec<Setting>,
 }
 
 /// How a trial went.
@@ -51,20 +52,41 @@ pub enum Health {
 
 impl Finding {
     fn ok(name: &'static str, detail: impl Into<String>) -> Self {
-        Self { name, status: Health::Ok, detail: detail.into(), fix: None }
+        Self { name, status: Health::Ok, detail: detail.into(), fix: None, settings: Vec::new() }
     }
 
     fn warning(name: &'static str, detail: impl Into<String>, fix: &str) -> Self {
-        Self { name, status: Health::Warning, detail: detail.into(), fix: Some(fix.to_owned()) }
+        Self { name, status: Health::Warning, detail: detail.into(), fix: Some(fix.to_owned()), settings: Vec::new() }
     }
 
     fn failed(name: &'static str, Failure { message, hint, .. }: Failure) -> Self {
-        Self { name, status: Health::Failed, detail: message, fix: Some(hint) }
+        Self { name, status: Health::Failed, detail: message, fix: Some(hint), settings: Vec::new() }
     }
 }
 
+fn check_findings(check: &str, trial: Result<CheckTrial>) -> Vec<Finding> {
+    let CheckTrial { failure, missing, settings, mut notices } = match trial {
+        Ok(trial) => trial,
+        Err(failure) => return vec![Finding::failed("check", failure)],
+    };
+    let finding = match failure {
+        None => Finding::ok("check", format!("`{check}` passes in the sandbox")),
+        Some(failure) if missing.is_empty() => Finding::failed("check", failure),
+        Some(failure) => {
+            let message = format!("in the sandbox `{check}` lacks {}", missing.join(", and "));
+            Finding { settings, ..Finding::failed("check", Failure { message, ..failure }) }
+        }
+    };
+    notices.retain(|notice| matches!(notice.code, NoticeCode::NothingShared | NoticeCode::UnreadableFiles));
+    let fix = "Correct project.shared or the file's permissions, if the check needs it.";
+    std::iter::once(finding)
+        .chain(notices.into_iter().map(|notice| Finding::warning("shared", notice.message, fix)))
+        .collect()
+}
+
 impl Orchestrator {
-    /// Tries git, the sandbox and each engine for work in `dir`. It makes two short model calls to each engine.
+    /// Tries git, the sandbox, the project's check and each engine for work in `dir`.
+    /// It makes two short model calls to each engine.
     pub async fn diagnose(&self, dir: &Path) -> Result<Vec<Finding>> {
         let config = self.config();
         let mut findings = Vec::from_iter(
@@ -74,14 +96,20 @@ impl Orchestrator {
         let sandbox = if git.is_ok() { Some(Box::pin(self.try_sandbox()).await) } else { None };
         findings.push(git.unwrap_or_else(|failure| Finding::failed("git", failure)));
         findings.extend(sandbox.map(|found| found.unwrap_or_else(|failure| Finding::failed("sandbox", failure))));
-        findings.push(match &config.project.check {
-            Some(check) => Finding::ok("check", format!("`{check}`")),
-            None => Finding::warning(
+        let can_run = findings.iter().all(|finding| finding.status != Health::Failed);
+        match &config.project.check {
+            Some(check) if can_run => {
+                findings.extend(check_findings(check, Box::pin(self.try_check(dir, check)).await))
+            }
+            Some(check) => {
+                findings.push(Finding::warning("check", format!("`{check}` was not run"), "Mend the above first."))
+            }
+            None => findings.push(Finding::warning(
                 "check",
                 "project.check is not set, so work that names no check lands untested",
                 "Run `brant init`, or set it in .brant.toml.",
-            ),
-        });
+            )),
+        }
         findings.extend(match self.runners().await {
             Ok(None) => None,
             Ok(Some(runners)) if runners.is_empty() => Some(Finding::warning(
@@ -112,13 +140,7 @@ impl Orchestrator {
 
     async fn try_git(&self, dir: &Path) -> Result<Finding> {
         let version = crate::git::version(dir, self.config()).await?;
-        let mut numbers = version.split('.').map(|number| number.parse().unwrap_or(0));
-        if (numbers.next().unwrap_or(0), numbers.next().unwrap_or(0)) < OLDEST_GIT {
-            return Err(
-                Failure::new(Code::GitFailed, format!("git {version} is too old")).hint("Install git 2.38 or later.")
-            );
-        }
-        let repo = self.git(dir).await?.repo;
+        let repo = self.survey(&Options::new(dir)).await?.0.repo;
         Ok(match repo.is_private {
             true => Finding::warning(
                 "git",

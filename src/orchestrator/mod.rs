@@ -1,6 +1,8 @@
 //! The library's front door.
 
+mod check_trial;
 mod cleanup;
+mod clues;
 mod control;
 #[cfg(test)]
 mod crashes;
@@ -18,6 +20,7 @@ mod session;
 mod timeline;
 mod watch;
 
+pub use check_trial::{CheckTrial, Setting};
 pub use cleanup::{Cleanup, Cleared};
 pub use doctor::{Finding, Health};
 pub use handle::{Builder, Options, Orchestrator};

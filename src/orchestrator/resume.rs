@@ -145,8 +145,7 @@ impl Orchestrator {
             );
             return Err(failure.hint("Restore `branch`, or run the file as a new plan."));
         }
-        let (tasks, _) =
-            expand(&plan, &job.git.repo, &Base { commit: job.request.base.clone(), is_snapshot: false }).await?;
+        let (tasks, _) = expand(&plan, &job.git.repo, &Base::committed(job.request.base.clone())).await?;
         let known = self.store().tasks_of(&job.id).await?;
         let mut known: HashMap<_, _> = known.into_iter().map(|task| (task.task().name.clone(), task)).collect();
         let has_landed = |old: &TaskState| old.phase() == TaskPhase::Completed;

@@ -169,6 +169,13 @@ pub fn shell_quote(text: &str) -> Cow<'_, str> {
     shlex::Quoter::new().allow_nul(true).quote(text).expect("shlex refuses nothing but NUL")
 }
 
+/// `text` without the names, passwords and tokens that stand before the hosts of its addresses.
+pub fn without_credentials(text: &str) -> String {
+    static LOGIN: std::sync::LazyLock<regex::Regex> =
+        std::sync::LazyLock::new(|| regex::Regex::new(r#"(https?://)[^/\s"'<>]*@"#).expect("the pattern is valid"));
+    if text.contains('@') { LOGIN.replace_all(text, "$1").into_owned() } else { text.to_owned() }
+}
+
 /// `1 file`, `2 files`.
 pub fn count(number: usize, noun: &str) -> String {
     let plural = if noun.ends_with("ch") { "es" } else { "s" };

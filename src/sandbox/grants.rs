@@ -1,9 +1,13 @@
-//! What a sandbox may see of the machine, and the environment that it gets. All else is hidden.
+//! What a sandbox may see of the machine. All else is hidden.
 
-use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use crate::config::{Config, Environment};
+use super::caches::{CACHES, Cache};
+use super::programs::installation;
+use super::registries::{self, Settings};
+use super::spec::Spec;
+use super::variables::{self, Variables};
+use crate::config::Config;
 
 const SYSTEM: &[&str] = &[
     "/usr",
@@ -43,12 +47,15 @@ const TOOLCHAINS: &[&str] = &[
     ".cargo/bin",
     ".deno/bin",
     ".ghcup",
+    ".jdks",
     ".local/bin",
     ".local/lib",
     ".local/pipx/venvs",
     ".local/share/fnm",
     ".local/share/mise",
     ".local/share/pipx/venvs",
+    ".local/share/pnpm/.tools",
+    ".local/share/pnpm/global",
     ".local/share/uv/python",
     ".local/share/uv/tools",
     ".nvm",
@@ -61,59 +68,6 @@ const TOOLCHAINS: &[&str] = &[
     "go/bin",
 ];
 
-/// Each is named below the level at which its tool keeps credentials.
-pub const PACKAGE_CACHES: &[&str] = &[
-    ".cache/node/corepack",
-    ".cache/pip",
-    ".cache/uv",
-    ".cache/yarn",
-    ".cargo/git",
-    ".cargo/registry",
-    ".gradle/caches",
-    ".gradle/wrapper",
-    ".local/share/pnpm/store",
-    ".m2/repository",
-    ".npm/_cacache",
-    ".nuget/packages",
-    "go/pkg/mod",
-];
-
-/// Variables that name a toolchain's folder, which is then readable.
-const TOOLCHAIN_VARIABLES: &[&str] =
-    &["CARGO_HOME", "RUSTUP_HOME", "PYENV_ROOT", "NVM_DIR", "GOROOT", "JAVA_HOME", "VIRTUAL_ENV", "CONDA_PREFIX"];
-
-const PLAIN_VARIABLES: &[&str] = &[
-    "PATH",
-    "LANG",
-    "LANGUAGE",
-    "LC_ALL",
-    "LC_CTYPE",
-    "TZ",
-    "USER",
-    "LOGNAME",
-    "CC",
-    "CXX",
-    "RUSTFLAGS",
-    "RUSTUP_TOOLCHAIN",
-    "PYENV_VERSION",
-];
-
-const PROXY_VARIABLES: &[&str] = &["HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY", "http_proxy", "https_proxy", "no_proxy"];
-const CERTIFICATE_VARIABLES: &[&str] =
-    &["SSL_CERT_FILE", "SSL_CERT_DIR", "NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE", "CARGO_HTTP_CAINFO", "PIP_CERT"];
-
-/// Nothing may wait for a person, or write for a screen.
-const UNATTENDED: &[(&str, &str)] = &[
-    ("TERM", "dumb"),
-    ("NO_COLOR", "1"),
-    ("PAGER", "cat"),
-    ("GIT_PAGER", "cat"),
-    ("EDITOR", "false"),
-    ("GIT_TERMINAL_PROMPT", "0"),
-    ("GIT_OPTIONAL_LOCKS", "0"),
-    ("npm_config_update_notifier", "false"),
-];
-
 #[derive(Debug)]
 pub struct Grants {
     pub user_home: PathBuf,
@@ -121,18 +75,13 @@ pub struct Grants {
     pub writable: Vec<PathBuf>,
     /// Hidden even where a readable folder holds them.
     pub hidden: Vec<PathBuf>,
-    /// The user's cargo settings, which decide where packages come from.
-    pub cargo_config: Option<CargoConfig>,
-    pub shell: &'static str,
-    env: Environment,
-    inherited: Vec<String>,
-}
-
-#[derive(Debug)]
-pub struct CargoConfig {
-    pub path: PathBuf,
-    /// The settings without tokens and outside build folders, if it had any.
-    pub cleaned: Option<String>,
+    /// The user's package caches, each with its folder.
+    pub caches: Vec<(&'static Cache, PathBuf)>,
+    pub registries: Vec<Settings>,
+    pub variables: Variables,
+    /// What `sandbox.read` and `sandbox.setup_read` name.
+    granted: Vec<PathBuf>,
+    setup_granted: Vec<PathBuf>,
 }
 
 impl Grants {
@@ -142,113 +91,73 @@ impl Grants {
             env.get("HOME").filter(|home| home.starts_with('/') && *home != "/").unwrap_or("/home/worker"),
         );
         let expand = |path: &PathBuf| path.strip_prefix("~").map_or_else(|_| path.clone(), |rest| user_home.join(rest));
+        let existing = |paths: &[PathBuf]| paths.iter().map(expand).filter(|path| path.exists()).collect::<Vec<_>>();
         let named = |variables: &'static [&str]| variables.iter().filter_map(|name| env.get(name)).map(PathBuf::from);
 
-        let mut readable: Vec<PathBuf> = SYSTEM.iter().map(PathBuf::from).collect();
-        readable.extend(TOOLCHAINS.iter().map(|path| user_home.join(path)));
-        readable.extend(named(TOOLCHAIN_VARIABLES).filter(|path| *path != user_home.join(".cargo")));
-        readable.extend(named(CERTIFICATE_VARIABLES).chain(Path::new("/etc/resolv.conf").canonicalize()));
-        readable.extend(
-            std::env::split_paths(env.get("PATH").unwrap_or_default())
-                .flat_map(|folder| installation(folder, &user_home)),
-        );
-        // A folder on PATH may be the home itself, or a link to it.
-        let real_home = user_home.canonicalize().unwrap_or_else(|_| user_home.clone());
-        readable.retain(|path| {
-            path.is_absolute()
-                && path.canonicalize().is_ok_and(|real| {
-                    SYSTEM.iter().any(|system| path == Path::new(system)) || !real_home.starts_with(real)
-                })
-        });
-        readable.extend(config.sandbox.read.iter().map(expand).filter(|path| path.exists()));
+        let mut found: Vec<_> = TOOLCHAINS.iter().map(|path| user_home.join(path)).collect();
+        found.extend(named(variables::TOOLCHAINS).filter(|path| *path != user_home.join(".cargo")));
+        found.extend(named(variables::CERTIFICATES).chain(Path::new("/etc/resolv.conf").canonicalize()));
+        let programs = std::env::split_paths(env.get("PATH").unwrap_or_default());
+        found.extend(programs.flat_map(|folder| installation(&folder, &user_home)));
+        let granted = existing(&config.sandbox.read);
+        let system = SYSTEM.iter().map(PathBuf::from).filter(|path| path.exists());
+        let mut readable: Vec<_> = system.chain(short_of_home(found, &user_home)).chain(granted.clone()).collect();
         readable.sort();
+        let real_home = user_home.canonicalize().unwrap_or_else(|_| user_home.clone());
         readable.dedup_by(|inner, outer| inner.starts_with(&outer) && !real_home.starts_with(&outer));
 
         let cargo_home = env.get("CARGO_HOME").map_or_else(|| user_home.join(".cargo"), PathBuf::from);
-        let cargo_config = ["config.toml", "config"].iter().find_map(|name| CargoConfig::read(cargo_home.join(name)));
+        let registries = Settings::of_user(env, &user_home, &cargo_home);
         let mut hidden = vec![config.home.clone(), cargo_home.join("credentials.toml"), cargo_home.join("credentials")];
-        hidden.extend(cargo_config.iter().filter(|config| config.cleaned.is_some()).map(|config| config.path.clone()));
+        hidden.extend(registries.iter().filter(|settings| !settings.is_harmless).map(|settings| settings.path.clone()));
         hidden.extend(env.folder("XDG_CONFIG_HOME", ".config").map(|folder| folder.join("brant")));
         hidden.extend(SYSTEM_SECRETS.iter().filter(|_| rustix::process::geteuid().is_root()).map(PathBuf::from));
-        hidden.extend(Some(user_home.clone()).filter(|home| !readable.contains(home)));
+        hidden.push(user_home.clone());
+        hidden.retain(|path| !granted.contains(path) || *path == config.home);
 
         Self {
-            writable: config.sandbox.write.iter().map(expand).filter(|path| path.exists()).collect(),
-            shell: ["/bin/bash", "/usr/bin/bash"]
-                .into_iter()
-                .find(|shell| Path::new(shell).exists())
-                .unwrap_or("/bin/sh"),
+            writable: existing(&config.sandbox.write),
+            variables: Variables::new(config),
             hidden: hidden.into_iter().filter_map(|path| path.canonicalize().ok()).collect(),
-            env: env.clone(),
-            inherited: config.sandbox.env.clone(),
+            caches: CACHES.iter().filter_map(|cache| Some((cache, cache.find(env, &user_home)?))).collect(),
+            setup_granted: existing(&config.sandbox.setup_read),
             user_home,
             readable,
-            cargo_config,
+            granted,
+            registries,
         }
     }
 
-    /// The user's package caches, by their names under the home folder.
-    pub fn caches(&self) -> impl Iterator<Item = &'static str> {
-        PACKAGE_CACHES.iter().copied().filter(|cache| self.user_home.join(cache).is_dir())
+    /// What this sandbox may read that others may not.
+    pub fn also_readable<'a>(&'a self, spec: &'a Spec) -> impl Iterator<Item = &'a PathBuf> {
+        spec.readable.iter().chain(self.setup_granted.iter().filter(|_| spec.is_setup))
     }
 
-    pub fn environment(&self, home: &Path, temp: &Path, spec: &super::Spec) -> BTreeMap<String, String> {
-        let online = PROXY_VARIABLES.iter().chain(CERTIFICATE_VARIABLES).filter(|_| spec.network);
-        let toolchains = TOOLCHAIN_VARIABLES.iter().filter(|name| !(spec.own_caches && **name == "CARGO_HOME"));
-        let inherit = |name: &str| Some((name.to_owned(), self.env.get(name)?.to_owned()));
-        let mut env: BTreeMap<_, _> =
-            PLAIN_VARIABLES.iter().chain(toolchains).chain(online).filter_map(|name| inherit(name)).collect();
-        env.extend(UNATTENDED.iter().map(|&(name, value)| (name.to_owned(), value.to_owned())));
-        env.extend(
-            [("HOME", home), ("TMPDIR", temp)].map(|(name, path)| (name.to_owned(), path.display().to_string())),
-        );
-        // Without it, bash looks the user up at every start.
-        env.insert("SHELL".into(), self.shell.into());
-        env.entry("PATH".into()).or_insert_with(|| "/usr/local/bin:/usr/bin:/bin".into());
-        if !spec.network {
-            // Otherwise cargo spends a minute on retries before it says so.
-            env.insert("CARGO_NET_OFFLINE".into(), "true".into());
+    /// The folders that the programs in `folder` need, and that a sandbox doesn't have anyway.
+    pub fn installation(&self, folder: &Path) -> Vec<PathBuf> {
+        let needed = short_of_home(installation(folder, &self.user_home), &self.user_home);
+        needed.filter(|path| !self.readable.iter().any(|known| path.starts_with(known))).collect()
+    }
+
+    /// The user's settings for cargo, if they have any.
+    pub fn cargo_settings(&self) -> Option<&Settings> {
+        self.registries.iter().find(|settings| settings.name == registries::CARGO)
+    }
+
+    /// Writes the registries' settings into a private home.
+    pub fn furnish(&self, home: &cap_std::fs::Dir, spec: &Spec) {
+        for settings in &self.registries {
+            let mut granted = self.granted.iter().chain(self.setup_granted.iter().filter(|_| spec.is_setup));
+            // An earlier command may have put something in its way, and then goes without.
+            let _ = settings.copy_into(home, granted.any(|path| *path == settings.path));
         }
-        env.extend(self.inherited.iter().filter_map(|name| inherit(name)));
-        env
     }
 }
 
-/// A folder on PATH, with the folders beside it that its programs load.
-fn installation(folder: PathBuf, home: &Path) -> Vec<PathBuf> {
-    // WSL puts Windows' folders on PATH, and their programs would run outside any sandbox.
-    if folder.starts_with("/mnt") && folder.iter().nth(2).is_some_and(|drive| drive.len() == 1) {
-        return Vec::new();
-    }
-    let prefix = folder
-        .parent()
-        .filter(|prefix| folder.ends_with("bin") && !home.starts_with(prefix) && *prefix != home.join(".local"));
-    let beside = ["lib", "lib64", "libexec", "include", "share", "pyvenv.cfg"];
-    let mut folders: Vec<_> = prefix.iter().flat_map(|prefix| beside.map(|name| prefix.join(name))).collect();
-    folders.push(folder);
-    folders
-}
-
-impl CargoConfig {
-    fn read(path: PathBuf) -> Option<Self> {
-        fn clean(table: &mut toml::Table) {
-            table
-                .retain(|key, _| !matches!(key, "token" | "secret-key" | "target-dir" | "build-dir" | "rustc-wrapper"));
-            table.iter_mut().filter_map(|(_, value)| value.as_table_mut()).for_each(clean);
-        }
-        let original: toml::Table = std::fs::read_to_string(&path).ok()?.parse().ok()?;
-        let mut cleaned = original.clone();
-        clean(&mut cleaned);
-        Some(Self { path, cleaned: (cleaned != original).then(|| cleaned.to_string()) })
-    }
-
-    /// Gives a private home its own copy.
-    pub fn copy_into(&self, home: &Path) -> std::io::Result<()> {
-        let text = self.cleaned.clone().map_or_else(|| std::fs::read_to_string(&self.path), Ok)?;
-        let home = cap_std::fs::Dir::open_ambient_dir(home, cap_std::ambient_authority())?;
-        home.create_dir_all(".cargo")?;
-        // What is there may be a pipe that a command left, and writing to it would never end.
-        let _ = home.remove_file(".cargo/config.toml");
-        home.write(".cargo/config.toml", text)
-    }
+/// Those of `paths` that exist and don't hold the home folder. A folder on PATH may be the home itself, or a link to it.
+fn short_of_home(paths: Vec<PathBuf>, home: &Path) -> impl Iterator<Item = PathBuf> {
+    let home = home.canonicalize().unwrap_or_else(|_| home.to_owned());
+    paths
+        .into_iter()
+        .filter(move |path| path.is_absolute() && path.canonicalize().is_ok_and(|real| !home.starts_with(real)))
 }

@@ -11,6 +11,7 @@ use landlock::{
 use tokio::process::Command;
 
 use super::Spec;
+use super::caches::{self, CACHES};
 use super::grants::Grants;
 use crate::config::Config;
 
@@ -49,22 +50,32 @@ pub fn probe(config: &Config) -> Result<Abi, String> {
 /// The shell for a worktree at its real path, which the `none` level uses too.
 pub fn command(grants: &Grants, spec: &Spec) -> io::Result<Command> {
     let home = spec.home();
-    let caches: Vec<_> =
-        grants.caches().filter(|_| !spec.own_caches).map(|cache| grants.user_home.join(cache)).collect();
     let private = cap_std::fs::Dir::open_ambient_dir(&home, cap_std::ambient_authority())?;
-    for path in grants.readable.iter().chain(&grants.writable).chain(&caches) {
-        if let Ok(inside) = path.strip_prefix(&grants.user_home) {
-            // Tools look for themselves under $HOME. After a restart the link is there already.
-            let _ = private
-                .create_dir_all(inside.parent().unwrap_or(inside))
-                .and_then(|()| private.symlink_contents(path, inside));
+    let mut env = grants.variables.for_sandbox(&home, &spec.temp(), spec);
+    for cache in CACHES.iter().filter(|_| !spec.is_setup) {
+        let users = grants.caches.iter().find(|(own, _)| own.name == cache.name).map(|(_, folder)| folder.as_path());
+        let Some(source) = spec.fetched(cache.name).or(users) else { continue };
+        // An earlier command may have put something in its way, and then goes without.
+        let _ = cache.lend(source, source, &private);
+        if cache.name == caches::GRADLE {
+            env.insert("GRADLE_RO_DEP_CACHE".into(), source.display().to_string());
         }
     }
-    let mut env = grants.environment(&home, &spec.temp(), spec);
+    for path in grants.readable.iter().chain(&grants.writable).chain(grants.also_readable(spec)) {
+        if let Ok(inside) = path.strip_prefix(&grants.user_home) {
+            // Tools look for themselves under $HOME. After a restart the link is there already.
+            let _ = private.create_dir_all(inside.parent().unwrap_or(inside));
+            let _ = private.symlink_contents(path, inside);
+        }
+    }
+    // The JVM takes neither HOME nor TMPDIR, and keeps its counters in /tmp.
+    let folders = format!("'-Duser.home={}' '-Djava.io.tmpdir={}'", home.display(), spec.temp().display());
+    let java = env.entry("JAVA_TOOL_OPTIONS".into()).or_default();
+    *java = format!("{java} {folders} -XX:-UsePerfData").trim().to_owned();
     let cargo_home = grants.user_home.join(".cargo");
-    if !spec.own_caches
+    if !spec.has_own_crates()
         && cargo_home.is_dir()
-        && grants.cargo_config.as_ref().is_none_or(|config| config.cleaned.is_none())
+        && grants.cargo_settings().is_none_or(|settings| settings.is_harmless)
     {
         // Cargo rebuilds every dependency whose source has moved.
         env.entry("CARGO_HOME".into()).or_insert_with(|| cargo_home.display().to_string());
@@ -97,10 +108,10 @@ pub fn ruleset(abi: Abi, grants: &Grants, spec: &Spec) -> io::Result<OwnedFd> {
     let mut rules =
         Rules { ruleset: ruleset.create().map_err(io::Error::other)?, file_rights: AccessFs::from_file(abi) };
 
-    let caches: Vec<_> = grants.caches().map(|cache| grants.user_home.join(cache)).collect();
-    let cargo_config = grants.cargo_config.iter().map(|config| &config.path);
+    let caches = grants.caches.iter().map(|(_, folder)| folder);
+    let cargo_settings = grants.cargo_settings().map(|settings| &settings.path);
     for (paths, rights) in [
-        (grants.readable.iter().chain(&caches).chain(cargo_config).collect::<Vec<_>>(), read),
+        (grants.readable.iter().chain(caches).chain(cargo_settings).collect::<Vec<_>>(), read),
         (grants.writable.iter().collect(), write),
     ] {
         for path in paths
@@ -112,16 +123,17 @@ pub fn ruleset(abi: Abi, grants: &Grants, spec: &Spec) -> io::Result<OwnedFd> {
         }
     }
     let private = [
-        (spec.tree.clone(), if spec.read_only { read } else { write }),
+        (spec.tree.clone(), write),
         (spec.home(), write),
         (spec.temp(), write),
         (spec.control(), open_files),
-        (spec.git_dir.clone(), read),
+        (spec.git_dir.clone(), write),
         ("/proc".into(), read),
         // POSIX semaphores live here and nowhere else, and Python's multiprocessing needs them.
         ("/dev/shm".into(), open_files | AccessFs::MakeReg | AccessFs::RemoveFile),
     ];
-    let readable = spec.objects.iter().chain(&spec.readable).map(|path| (path.clone(), read));
+    let lent = spec.borrowed.iter().map(|(objects, _)| objects).chain(spec.fetched.iter().map(|(_, cache)| cache));
+    let readable = lent.chain(grants.also_readable(spec)).map(|path| (path.clone(), read));
     for (path, rights) in
         private.into_iter().chain(readable).chain(DEVICES.iter().map(|device| (device.into(), open_files)))
     {

@@ -2,23 +2,27 @@
 //!
 //! All of brant's Linux-specific code, and all of its `unsafe`, is in this module.
 
+mod caches;
 mod grants;
 mod keeper;
 mod landlock;
 mod namespaces;
 mod output;
 mod outside;
+mod programs;
+mod registries;
 mod seccomp;
 mod shell;
 mod spec;
+mod variables;
 mod watchdog;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-pub use grants::PACKAGE_CACHES;
+pub use caches::CACHES;
 pub use outside::Outside;
 pub use shell::{Command, End, Output, Sandbox};
-pub use spec::{Overlay, Place, Spec};
+pub use spec::Spec;
 
 use self::grants::Grants;
 use self::watchdog::Limits;
@@ -75,9 +79,30 @@ impl Host {
         matches!(&self.mechanism, Mechanism::Namespaces(bubblewrap) if bubblewrap.has_overlays)
     }
 
+    /// Whether commands see a worktree at the path of the user's checkout.
+    pub fn keeps_paths(&self) -> bool {
+        self.level() == SandboxLevel::Namespaces
+    }
+
     /// The path at which commands see a worktree.
     pub fn visible_root<'a>(&self, tree: &'a Path, checkout: &'a Path) -> &'a Path {
-        if self.level() == SandboxLevel::Namespaces { checkout } else { tree }
+        if self.keeps_paths() { checkout } else { tree }
+    }
+
+    /// What a sandbox must be given, if the programs in `folder` are to work in it.
+    pub fn installation(&self, folder: &Path) -> Vec<PathBuf> {
+        self.grants.installation(folder)
+    }
+
+    /// Whether every sandbox can read this path.
+    pub fn shows(&self, path: &Path) -> bool {
+        let caches = self.grants.caches.iter().map(|(_, folder)| folder);
+        self.grants.readable.iter().chain(&self.grants.writable).chain(caches).any(|folder| path.starts_with(folder))
+    }
+
+    /// Whether every sandbox has this variable.
+    pub fn sets(&self, variable: &str) -> bool {
+        self.grants.variables.has(variable)
     }
 
     pub fn require_free_disk(&self) -> Result<()> {

@@ -5,10 +5,12 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 
+use cap_std::fs::Dir;
 use tokio::process::Command;
 
+use super::Spec;
+use super::caches::CACHES;
 use super::grants::Grants;
-use super::{Overlay, Place, Spec};
 use crate::config::Config;
 
 const ISOLATE: &[&str] = &["--unshare-all", "--unshare-user", "--cap-drop", "ALL", "--new-session"];
@@ -90,12 +92,11 @@ impl Mounts {
         }
     }
 
-    fn overlay(&mut self, overlay: &Overlay, at: PathBuf, spec: &Spec) -> io::Result<()> {
-        let (upper, work) = (spec.upper(&overlay.place), overlay.place.under(&spec.scratch.join("work")));
+    /// `lowers` are bottom first.
+    fn overlay(&mut self, lowers: &[&Path], upper: PathBuf, work: PathBuf, at: PathBuf) -> io::Result<()> {
         std::fs::create_dir_all(&upper)?;
         std::fs::create_dir_all(&work)?;
-        let mut how: Vec<OsString> =
-            overlay.lowers.iter().flat_map(|lower| ["--overlay-src".into(), lower.into()]).collect();
+        let mut how: Vec<OsString> = lowers.iter().flat_map(|lower| ["--overlay-src".into(), lower.into()]).collect();
         how.extend(["--overlay".into(), upper.into(), work.into()]);
         self.0.push(Mount { at, how });
         Ok(())
@@ -118,7 +119,7 @@ impl Bubblewrap {
             command.args(how).arg(at);
         }
         command.args(["--remount-ro", "/dev", "--remount-ro", "/", "--chdir"]).arg(&spec.checkout).arg("/bin/sh");
-        command.env_clear().envs(grants.environment(&grants.user_home, Path::new("/tmp"), spec));
+        command.env_clear().envs(grants.variables.for_sandbox(&grants.user_home, Path::new("/tmp"), spec));
         Ok(command)
     }
 
@@ -142,30 +143,43 @@ impl Bubblewrap {
             .filter(|path| !path.starts_with(&spec.checkout))
             .for_each(|path| mounts.add("--bind", path, path));
 
-        mounts.add(if spec.read_only { "--ro-bind" } else { "--bind" }, &spec.tree, &spec.checkout);
-        mounts.add("--ro-bind", spec.tree.join(".git"), spec.checkout.join(".git"));
-        // The user's objects lie where the worktree now is, so they take the place of the borrower's.
-        for (nth, objects) in spec.objects.iter().enumerate() {
-            mounts.add("--ro-bind", objects, if nth == 0 { spec.git_dir.join("objects") } else { objects.clone() });
-        }
-        spec.readable.iter().chain([&spec.git_dir, &spec.control()]).for_each(|path| mounts.show(path));
-
-        let mut overlays = spec.overlays.clone();
-        for cache in grants.caches().filter(|_| self.has_overlays || !spec.own_caches) {
-            let (path, place) = (grants.user_home.join(cache), Place::Home(cache.into()));
-            match overlays.iter_mut().find(|overlay| overlay.place == place) {
-                Some(overlay) => overlay.lowers.insert(0, path),
-                None if self.has_overlays => overlays.push(Overlay { place, lowers: vec![path] }),
-                None => mounts.show(&path),
+        match &spec.lowers[..] {
+            [] => mounts.add("--bind", &spec.tree, &spec.checkout),
+            // One overlay for the whole tree, since a shared folder that is a mount point can't be removed.
+            lowers => {
+                let lowers: Vec<_> = lowers.iter().map(PathBuf::as_path).collect();
+                mounts.overlay(&lowers, spec.tree.clone(), spec.scratch.join("work/tree"), spec.checkout.clone())?;
             }
         }
-        for overlay in &overlays {
-            match &overlay.place {
-                Place::Home(path) => mounts.overlay(overlay, grants.user_home.join(path), spec)?,
-                Place::Tree(path) if is_real_folder(&spec.tree, path) => {
-                    mounts.overlay(overlay, spec.checkout.join(path), spec)?
+        mounts.add("--ro-bind", spec.tree.join(".git"), spec.checkout.join(".git"));
+        mounts.add("--bind", &spec.git_dir, &spec.git_dir);
+        spec.borrowed.iter().for_each(|(objects, at)| mounts.add("--ro-bind-try", objects, at));
+        let also_readable = grants.also_readable(spec).filter(|path| !path.starts_with(&spec.checkout));
+        also_readable.chain([&spec.control()]).for_each(|path| mounts.show(path));
+
+        for cache in CACHES {
+            let users =
+                grants.caches.iter().find(|(own, _)| own.name == cache.name).map(|(_, folder)| folder.as_path());
+            let users = users.filter(|folder| !folder.starts_with(&spec.checkout));
+            let lowers: Vec<_> = users.into_iter().chain(spec.fetched(cache.name)).collect();
+            let at = grants.user_home.join(cache.name);
+            // What a cache holds may name its own path.
+            users.iter().filter(|folder| **folder != at).for_each(|folder| mounts.show(folder));
+            match lowers.last() {
+                Some(_) if self.has_overlays => mounts.overlay(
+                    &lowers,
+                    spec.upper(cache.name),
+                    spec.scratch.join("work/home").join(cache.name),
+                    at,
+                )?,
+                Some(source) if !spec.is_setup => {
+                    let lent = spec.scratch.join("lent").join(cache.name);
+                    mounts.add("--ro-bind", source, &lent);
+                    // An earlier command may have put something in its way, and then goes without.
+                    let _ =
+                        cache.lend(source, &lent, &Dir::open_ambient_dir(spec.home(), cap_std::ambient_authority())?);
                 }
-                Place::Tree(_) => {}
+                _ => {}
             }
         }
         Ok(mounts)
@@ -182,8 +196,4 @@ fn remove_links_along(folder: &Path, inside: &Path) -> io::Result<()> {
         }
     }
     Ok(())
-}
-
-fn is_real_folder(tree: &Path, inside: &str) -> bool {
-    Path::new(inside).ancestors().all(|step| tree.join(step).symlink_metadata().is_ok_and(|about| about.is_dir()))
 }

@@ -19,7 +19,7 @@ use super::keeper::{self, Keeper, Restrictions};
 use super::output::Capture;
 use super::watchdog::Watchdog;
 use super::{Host, Mechanism, Spec, landlock, seccomp};
-use crate::model::{Code, Failure, OrFail, Result, SandboxLevel};
+use crate::model::{Code, Failure, OrFail, Result};
 use crate::protocols::text::shell_quote;
 
 /// Linux takes no argument longer than 128 KiB.
@@ -87,14 +87,8 @@ impl Sandbox {
     }
 
     async fn launch(host: &Host, spec: &Spec) -> io::Result<Self> {
-        [spec.home(), spec.temp(), spec.control()]
-            .iter()
-            .chain(&spec.readable)
-            .try_for_each(std::fs::create_dir_all)?;
-        if let Some(config) = &host.grants.cargo_config {
-            // An earlier command may have put something in its way, and then goes without.
-            let _ = config.copy_into(&spec.home());
-        }
+        [spec.home(), spec.temp(), spec.control()].iter().try_for_each(std::fs::create_dir_all)?;
+        host.grants.furnish(&Dir::open_ambient_dir(spec.home(), cap_std::ambient_authority())?, spec);
         let (mut command, restrictions) = match &host.mechanism {
             Mechanism::Namespaces(bubblewrap) => (
                 bubblewrap.command(&host.grants, spec)?,
@@ -130,7 +124,13 @@ impl Sandbox {
         }
         let root = Dir::open_ambient_dir(view_of_tree(host, spec, &keeper)?, cap_std::ambient_authority())?;
         let watchdog = Watchdog::start(keeper, host.limits.clone());
-        Ok(Self { channel, watchdog, root, pipe_path: spec.control().join("output"), shell: host.grants.shell })
+        Ok(Self {
+            channel,
+            watchdog,
+            root,
+            pipe_path: spec.control().join("output"),
+            shell: host.grants.variables.shell,
+        })
     }
 
     /// The worktree as commands see it, shared folders and all.
@@ -232,7 +232,7 @@ impl Command {
 
 /// Under namespaces, the way in is through the root of a process inside.
 fn view_of_tree(host: &Host, spec: &Spec, keeper: &Keeper) -> io::Result<PathBuf> {
-    if host.level() != SandboxLevel::Namespaces {
+    if !host.keeps_paths() {
         return Ok(spec.tree.clone());
     }
     let shell = keeper::children(keeper.id()).into_iter().flat_map(keeper::children).flat_map(keeper::children).next();

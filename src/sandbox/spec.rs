@@ -13,43 +13,26 @@ pub struct Spec {
     pub checkout: PathBuf,
     /// Holds the private home and temp.
     pub scratch: PathBuf,
-    /// The worktree's own git directory, which borrows `objects`.
+    /// The worktree's own git directory.
     pub git_dir: PathBuf,
-    pub objects: Vec<PathBuf>,
-    /// More folders to read, such as the task's logs.
+    /// The user's folders of git objects, each with the path at which commands read it.
+    pub borrowed: Vec<(PathBuf, PathBuf)>,
+    /// More paths to read, such as the task's logs.
     pub readable: Vec<PathBuf>,
-    pub overlays: Vec<Overlay>,
-    /// The private home has package caches of its own, in place of the user's.
-    pub own_caches: bool,
-    pub read_only: bool,
+    /// Folders that lie under the worktree, copy-on-write.
+    pub lowers: Vec<PathBuf>,
+    /// The package caches that the setup command filled, each by its name under the home folder.
+    pub fetched: Vec<(String, PathBuf)>,
+    /// The project's own folders of programs, for `PATH`.
+    pub programs: Vec<PathBuf>,
+    /// They go ahead of the user's. In a command of the user's, a name must mean what it means in their shell.
+    pub prefers_programs: bool,
+    pub variables: Vec<(&'static str, String)>,
+    /// It runs the setup command, which fills package caches and may have been granted credentials.
+    pub is_setup: bool,
     pub network: bool,
     /// Stays locked until the sandbox's last process is gone, even if brant is killed.
     pub lock: Arc<File>,
-}
-
-/// A folder that is shared copy-on-write.
-#[derive(Clone, Debug)]
-pub struct Overlay {
-    pub place: Place,
-    /// Bottom first.
-    pub lowers: Vec<PathBuf>,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize, serde::Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Place {
-    Tree(String),
-    Home(String),
-}
-
-impl Place {
-    /// Its path in a folder that has a `tree` and a `home`.
-    pub fn under(&self, folder: &Path) -> PathBuf {
-        match self {
-            Self::Tree(path) => folder.join("tree").join(path),
-            Self::Home(path) => folder.join("home").join(path),
-        }
-    }
 }
 
 impl Spec {
@@ -57,9 +40,18 @@ impl Spec {
         self.scratch.join("home")
     }
 
-    /// Where an overlay's changes go.
-    pub fn upper(&self, place: &Place) -> PathBuf {
-        place.under(&self.scratch.join("upper"))
+    /// Where the changes to an overlaid package cache go.
+    pub fn upper(&self, cache: &str) -> PathBuf {
+        self.scratch.join("upper").join(cache)
+    }
+
+    pub(super) fn fetched(&self, cache: &str) -> Option<&Path> {
+        self.fetched.iter().find(|(name, _)| name == cache).map(|(_, folder)| folder.as_path())
+    }
+
+    /// Whether cargo's packages are in the private home, and not in the user's `CARGO_HOME`.
+    pub(super) fn has_own_crates(&self) -> bool {
+        self.is_setup || self.fetched.iter().any(|(name, _)| name.starts_with(".cargo/"))
     }
 
     pub(super) fn temp(&self) -> PathBuf {

@@ -6,19 +6,19 @@ use super::journal::{Store, json, parse};
 use crate::model::{CheckResult, EventKind, Id, Oid, Result};
 
 impl Store {
-    /// Returns whether the check has had the other result on that tree, in the same job or session.
-    pub async fn record_verdict(&self, id: &Id, check: CheckResult) -> Result<bool> {
+    /// Returns the latest run that had the other result on that tree, in the same job or session.
+    pub async fn record_verdict(&self, id: &Id, check: CheckResult) -> Result<Option<CheckResult>> {
         let id = id.clone();
         self.write(move |transaction| {
             let sql = "INSERT INTO verdicts (job_id, session, tree, command, passed, result) \
                 SELECT job_id, progress ->> 'session', ?, ?, ?, ? FROM work WHERE id = ?";
             let values = params![check.tree.as_str(), check.command, check.passed, json(&check), id.as_str()];
             transaction.sql.prepare_cached(sql)?.execute(values)?;
-            let sql = "SELECT 1 FROM verdicts new JOIN verdicts old USING (tree, command) \
+            let sql = "SELECT old.result FROM verdicts new JOIN verdicts old USING (tree, command) \
                 WHERE new.seq = last_insert_rowid() AND old.passed != new.passed \
-                AND (old.job_id = new.job_id OR old.session = new.session)";
-            let is_flaky = transaction.sql.prepare_cached(sql)?.exists([])?;
-            transaction.record(&id, None, EventKind::CheckFinished { check }).map(|()| is_flaky)
+                AND (old.job_id = new.job_id OR old.session = new.session) ORDER BY old.seq DESC";
+            let contrary = transaction.sql.prepare_cached(sql)?.query_row([], |row| parse(row, 0)).optional()?;
+            transaction.record(&id, None, EventKind::CheckFinished { check }).map(|()| contrary)
         })
         .await
     }

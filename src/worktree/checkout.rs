@@ -1,39 +1,27 @@
 //! Makes a used worktree hold exactly one commit, with nothing left of its last user.
-//!
-//! Whatever was touched since it was handed out is deleted, by a time that no command can forge,
-//! and git writes what is missing. So the cost follows what changed, and not the project's size.
 
 use std::collections::{HashMap, HashSet};
 use std::fs;
 use std::io;
-use std::os::unix::fs::{DirEntryExt, MetadataExt};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
-
-use rayon::prelude::*;
-use serde::{Deserialize, Serialize};
 
 use super::disk::{self, Time, blocking};
 use super::layer::Layer;
 use super::pool::{Submodule, Worktree};
+use super::purge::{Stamp, clear};
+use super::sharing::{Shared, Sharing};
 use crate::files::os_path;
 use crate::git::{Git, split_paths};
-use crate::model::{Code, Failure, Oid, OrFail, Result, digest_of};
-use crate::sandbox::{Host, Place};
-
-/// A worktree's state when it was handed out. The file's own time says when that was.
-#[derive(Default, Deserialize, Serialize)]
-struct Stamp {
-    /// Each folder's inode, since the files in a renamed folder show no sign of it.
-    folders: HashMap<String, u64>,
-    /// The layer whose files it holds copies of, and its submodules. It starts afresh if they differ.
-    layer: Option<PathBuf>,
-    submodules: Vec<String>,
-}
+use crate::model::{Build, Code, Failure, Oid, OrFail, Result, digest_of};
+use crate::sandbox::Host;
+use crate::toolchain::name_of;
 
 impl Worktree {
-    pub async fn check_out(&mut self, commit: &Oid, layer: Option<Arc<Layer>>, host: &Host) -> Result<()> {
-        self.layer = layer;
+    pub async fn check_out(&mut self, commit: &Oid, sharing: Option<&Sharing>, host: &Host) -> Result<()> {
+        self.shared = match sharing {
+            Some(sharing) => Some(sharing.choose(&self.repo, commit, host).await?),
+            None => None,
+        };
         if self.refresh(commit, host).await.is_ok() {
             return Ok(());
         }
@@ -43,28 +31,37 @@ impl Worktree {
     }
 
     async fn refresh(&mut self, commit: &Oid, host: &Host) -> Result<()> {
-        let copied = self
-            .layer
-            .as_ref()
-            .filter(|layer| !host.has_overlays() || layer.has_files())
-            .map(|layer| layer.folder.clone());
-        let (folder, layer) = (self.folder.clone(), copied.clone());
-        let old = blocking("clearing a worktree", move || clear(&folder, layer.as_deref())).await?;
-        self.git().args(["read-tree", "--reset", "-u", commit]).run().await?;
+        let settings = self.repo.checkout_settings();
+        let placed = self.shared.as_ref().map(Shared::placed).unwrap_or_default();
+        let old = match Stamp::take(&self.folder).or_fail(Code::Io, self.folder.display())? {
+            Some(old) if old.0.settings == settings && self.has_same_attributes(&old.0.commit, commit).await => {
+                Some(old)
+            }
+            _ => None,
+        };
+        let (folder, wanted) = (self.folder.clone(), placed.clone());
+        let old = blocking("clearing a worktree", move || clear(&folder, old.as_ref(), &wanted).map(|()| old)).await?;
+        let (_, refs) =
+            tokio::try_join!(self.git().args(["read-tree", "--reset", "-u", commit]).run(), self.users_refs())?;
         self.fill_submodules(commit).await?;
         let submodules: Vec<_> = self.submodule_paths().map(str::to_owned).collect();
-        if old.is_some_and(|old| old.submodules != submodules) {
+        if old.is_some_and(|(old, _)| old.submodules != submodules) {
             return Err(Failure::new(Code::Io, "the worktree holds other submodules"));
         }
-        self.shared = Vec::new();
-        if let Some(layer) = self.layer.clone() {
-            self.add_layer(&layer, commit, host).await?;
+        if let Some(shared) = self.shared.clone() {
+            self.share(shared, commit, host).await?;
         }
-        self.write_git_dir().or_fail(Code::Io, self.git_dir().display())?;
+        self.write_git_dir(&refs, host).or_fail(Code::Io, self.git_dir().display())?;
         self.show_head(commit)?;
+        let stamp = Stamp { commit: commit.clone(), settings, submodules, placed, inodes: HashMap::new() };
         let folder = self.folder.clone();
-        blocking("stamping a worktree", move || stamp(&folder, Stamp { layer: copied, submodules, ..Stamp::default() }))
-            .await
+        blocking("stamping a worktree", move || stamp.write(&folder)).await
+    }
+
+    /// Git doesn't write a file again when only its attributes have changed.
+    async fn has_same_attributes(&self, old: &Oid, new: &Oid) -> bool {
+        let is_unchanged = |paths: Vec<String>| paths.iter().all(|path| name_of(path) != ".gitattributes");
+        old == new || self.repo.changed_paths(old, new).await.is_ok_and(is_unchanged)
     }
 
     /// Fills submodules from the objects of the user's own checkouts of them.
@@ -119,138 +116,40 @@ impl Worktree {
         Ok(changed)
     }
 
-    async fn add_layer(&mut self, layer: &Arc<Layer>, commit: &Oid, host: &Host) -> Result<()> {
-        let tracked = self.git().args(["ls-files", "-z", "--"]).args(layer.tree_paths()).paths().await?;
-        let has_room = |place: &&Place| match place {
-            Place::Home(_) => true,
-            Place::Tree(path) => {
-                let is_folder =
-                    |above: &Path| self.tree().join(above).symlink_metadata().is_ok_and(|about| about.is_dir());
-                !tracked.iter().any(|file| Path::new(file).starts_with(path))
-                    && Path::new(path).ancestors().skip(1).all(is_folder)
-            }
-        };
-        self.shared = layer.places().iter().filter(has_room).cloned().collect();
+    async fn share(&self, shared: Shared, commit: &Oid, host: &Host) -> Result<()> {
+        let (tree, home) = (self.tree(), self.scratch().join("home"));
+        let root = host.visible_root(&tree, &self.repo.root).to_owned();
         // Artefacts hold absolute paths, so where the tree has moved, all that was built from it is stale.
-        let visible = host.visible_root(&self.tree(), &self.repo.root).to_owned();
-        let differing =
-            if layer.origin() == visible { self.repo.changed_paths(layer.tree(), commit).await.ok() } else { None };
-
-        let (tree, layer, overlays) = (self.tree(), layer.clone(), host.has_overlays());
-        let places: Vec<_> = self.shared.iter().map(|place| (place.clone(), self.real_path(place))).collect();
+        let differing = match shared.build == Build::Warm && shared.layer.about.origin != root {
+            true => None,
+            false => self.repo.changed_paths(&shared.layer.about.tree, commit).await.ok(),
+        };
         let retimed = blocking("sharing folders with a worktree", move || {
-            for (place, path) in &places {
-                layer.provide(place, path, &visible, overlays)?;
-            }
-            retime(&tree, &layer, differing, &places.into_iter().map(|(_, path)| path).collect())
+            shared.place(&tree, &home, &root)?;
+            retime(&tree, &shared.layer, differing, &shared.in_tree().map(|(part, _)| part.file()).collect())
         });
         if retimed.await? {
             self.git().args(["update-index", "-q", "--refresh"]).ask().await?;
         }
         Ok(())
     }
-
-    fn write_git_dir(&self) -> io::Result<()> {
-        let (git_dir, repo) = (self.git_dir(), &self.repo);
-        ["objects/info", "refs", "info"].iter().try_for_each(|folder| fs::create_dir_all(git_dir.join(folder)))?;
-        // Not the user's own configuration, whose remotes may hold credentials.
-        let format = repo.setting("extensions.objectformat").unwrap_or("sha1");
-        let endings = repo.setting("core.autocrlf").unwrap_or("false");
-        let config = format!(
-            "[core]\nrepositoryformatversion = 1\nautocrlf = {endings}\n[extensions]\nobjectformat = {format}\n"
-        );
-        let excludes = fs::read_to_string(repo.common_dir.join("info/exclude")).unwrap_or_default();
-        fs::write(git_dir.join("config"), config)?;
-        fs::write(git_dir.join("info/exclude"), format!("{excludes}\n{}\n", self.excludes().join("\n")))?;
-        fs::write(git_dir.join("objects/info/alternates"), format!("{}\n", repo.common_dir.join("objects").display()))?;
-        disk::remove(&git_dir.join("shallow"))?;
-        disk::unless_gone(fs::copy(repo.common_dir.join("shallow"), git_dir.join("shallow")))?;
-        disk::remove(&self.tree().join(".git"))?;
-        fs::write(self.tree().join(".git"), format!("gitdir: {}\n", git_dir.display()))
-    }
-
-    /// Makes `head`, whose tree was the last to be checked out or saved, the worker's HEAD.
-    pub fn show_head(&self, head: &Oid) -> Result<()> {
-        let index = self.git_dir().join("index");
-        // Git replaces an index and never rewrites it, so a link is a copy that costs nothing.
-        let linked = disk::remove(&index).and_then(|()| fs::hard_link(self.index(), &index));
-        linked
-            .and_then(|()| fs::write(self.git_dir().join("HEAD"), format!("{head}\n")))
-            .or_fail(Code::Io, self.git_dir().display())
-    }
-
-    /// Makes an earlier commit the worker's HEAD, so that what is checked out shows as its changes.
-    pub async fn show_earlier_head(&self, head: &Oid) -> Result<()> {
-        self.show_head(head)?;
-        self.git().index(&self.git_dir().join("index")).args(["read-tree", "--reset", head]).run().await
-    }
-}
-
-/// Deletes all that was touched since the stamp, and returns the stamp. Without one, it deletes everything.
-fn clear(folder: &Path, layer: Option<&Path>) -> io::Result<Option<Stamp>> {
-    let (tree, stamp_file) = (folder.join("tree"), folder.join("stamp"));
-    let read = || {
-        Some((
-            serde_json::from_slice::<Stamp>(&fs::read(&stamp_file).ok()?).ok()?,
-            disk::changed(&stamp_file.metadata().ok()?),
-        ))
-    };
-    let found = read().filter(|(stamp, time)| stamp.layer.as_deref() == layer && *time <= disk::now() && tree.is_dir());
-    disk::remove(&stamp_file)?;
-    disk::remove(&folder.join("scratch"))?;
-    let Some((stamp, handed_out)) = found else {
-        for entry in fs::read_dir(folder)? {
-            entry.and_then(|entry| if entry.file_name() == "lock" { Ok(()) } else { disk::remove(&entry.path()) })?;
-        }
-        return fs::create_dir(tree).map(|()| None);
-    };
-    disk::unlock(&tree)?;
-    purge(&tree, Path::new(""), &stamp, handed_out).map(|()| Some(stamp))
-}
-
-fn purge(tree: &Path, folder: &Path, stamp: &Stamp, handed_out: Time) -> io::Result<()> {
-    let mut known = Vec::new();
-    for entry in fs::read_dir(tree.join(folder))? {
-        let entry = entry?;
-        let (about, path) = (entry.metadata()?, || folder.join(entry.file_name()));
-        if about.is_dir() && stamp.folders.get(&*path().to_string_lossy()) == Some(&entry.ino()) {
-            if about.mode() & 0o700 != 0o700 {
-                disk::unlock(&entry.path())?;
-            }
-            known.push(path());
-        } else if about.is_dir() || disk::changed(&about) >= handed_out {
-            disk::remove(&entry.path())?;
-        }
-    }
-    known.par_iter().try_for_each(|folder| purge(tree, folder, stamp, handed_out))
-}
-
-fn stamp(folder: &Path, mut stamp: Stamp) -> io::Result<()> {
-    disk::walk(&folder.join("tree"), &mut |path, entry| {
-        let is_folder = entry.file_type()?.is_dir();
-        if is_folder {
-            stamp.folders.insert(path.to_string_lossy().into_owned(), entry.ino());
-        }
-        Ok(is_folder)
-    })?;
-    fs::write(folder.join("stamp"), serde_json::to_vec(&stamp)?)
 }
 
 /// Gives each source the time that makes build tools judge the layer's artefacts rightly: the one it
 /// had when they were built if it is unchanged, and otherwise one later than all of them.
 fn retime(tree: &Path, layer: &Layer, differing: Option<Vec<String>>, shared: &HashSet<PathBuf>) -> io::Result<bool> {
     let differing: Option<HashSet<PathBuf>> = differing.map(|paths| paths.iter().map(|path| os_path(path)).collect());
-    let later: Time = disk::now().max(layer.made_at() + 1);
+    let later: Time = disk::now().max(layer.about.made_at + 1);
     let mut retimed = false;
     disk::walk(tree, &mut |path, entry| {
-        if shared.contains(&entry.path()) {
+        if shared.contains(path) {
             return Ok(false);
         }
         let about = entry.metadata()?;
         let is_unchanged = differing.as_ref().is_some_and(|differing| !differing.contains(path));
         let wanted = layer.source_time(path).filter(|_| is_unchanged);
         let time = disk::modified(&about);
-        if wanted.map_or(time <= layer.made_at(), |wanted| time != wanted) {
+        if wanted.map_or(time <= layer.about.made_at, |wanted| time != wanted) {
             disk::set_modified(&entry.path(), wanted.unwrap_or(later))?;
             retimed |= !about.is_dir();
         }

@@ -1,13 +1,14 @@
 //! Walking, copying and removing whole folders. No link is ever followed.
 
-use crate::model::{Code, OrFail};
 use std::fs::{self, Metadata, Permissions};
 use std::io;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use rustix::fs::{AtFlags, CWD, Timespec, Timestamps, UTIME_OMIT};
+
+use crate::model::{Code, OrFail};
 
 /// Nanoseconds since 1970.
 pub type Time = i64;
@@ -36,18 +37,42 @@ pub fn set_modified(path: &Path, time: Time) -> io::Result<()> {
 
 /// Calls `visit` with each entry's path from `root`. It returns whether to go into a folder.
 pub fn walk(root: &Path, visit: &mut impl FnMut(&Path, &fs::DirEntry) -> io::Result<bool>) -> io::Result<()> {
-    let mut pending = vec![std::path::PathBuf::new()];
+    match walk_readable(root, visit)?.first() {
+        Some(path) => Err(io::Error::new(io::ErrorKind::PermissionDenied, format!("{} can't be read", path.display()))),
+        None => Ok(()),
+    }
+}
+
+/// Like [`walk`], but it passes over what brant has no permission for, and returns those paths.
+pub fn walk_readable(
+    root: &Path,
+    visit: &mut impl FnMut(&Path, &fs::DirEntry) -> io::Result<bool>,
+) -> io::Result<Vec<PathBuf>> {
+    /// The user may be building in a folder while it is read.
+    fn if_there<T>(result: io::Result<T>, path: &Path, denied: &mut Vec<PathBuf>) -> io::Result<Option<T>> {
+        if result.as_ref().is_err_and(|error| error.kind() == io::ErrorKind::PermissionDenied) {
+            denied.push(path.to_owned());
+            return Ok(None);
+        }
+        unless_gone(result)
+    }
+    let mut pending = vec![PathBuf::new()];
+    let mut denied = Vec::new();
     while let Some(folder) = pending.pop() {
-        for entry in unless_gone(fs::read_dir(root.join(&folder)))?.into_iter().flatten() {
+        for entry in if_there(fs::read_dir(root.join(&folder)), &folder, &mut denied)?.into_iter().flatten() {
             let entry = entry?;
             let path = folder.join(entry.file_name());
-            // The user may be building in a folder while it is read.
-            if unless_gone(visit(&path, &entry))? == Some(true) && entry.file_type()?.is_dir() {
+            if if_there(visit(&path, &entry), &path, &mut denied)? == Some(true) && entry.file_type()?.is_dir() {
                 pending.push(path);
             }
         }
     }
-    Ok(())
+    Ok(denied)
+}
+
+/// Whether `path` is there, with no link on the way that a command could have aimed elsewhere.
+pub fn is_own(path: &Path) -> bool {
+    path.canonicalize().is_ok_and(|real| real == path)
 }
 
 pub fn unless_gone<T>(result: io::Result<T>) -> io::Result<Option<T>> {

@@ -6,21 +6,18 @@
 //!
 //! ```text
 //! about.json   what it holds; its presence says that the layer is whole
-//! 0/           the folders, under tree/ and home/
-//! 1/           what the setup command changed in them, as an overlay's upper half
+//! 0/, 1/, …    its parts, each at its path from the project's root or from the home folder
 //! locks/       the lock files that the setup command changed
 //! ```
 
 use std::collections::HashMap;
-use std::fs::{self, File};
-use std::io;
+use std::fs::File;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::disk::{self, Time};
+use super::disk::Time;
 use crate::model::Oid;
-use crate::sandbox::Place;
 
 #[derive(Debug)]
 pub struct Layer {
@@ -32,15 +29,50 @@ pub struct Layer {
 
 #[derive(Clone, Debug, Deserialize, Serialize)]
 pub(super) struct About {
-    pub(super) places: Vec<Place>,
+    pub parts: Vec<Part>,
     /// Where the project lay when the artefacts were built.
-    pub(super) origin: PathBuf,
+    pub origin: PathBuf,
     /// The sources of that time, and when each was modified.
-    pub(super) tree: Oid,
-    pub(super) sources: HashMap<String, Time>,
+    pub tree: Oid,
+    pub sources: HashMap<String, Time>,
     /// No artefact is newer.
-    pub(super) made_at: Time,
-    pub(super) lock_files: Vec<String>,
+    pub made_at: Time,
+    pub lock_files: Vec<String>,
+    pub unreadable: Vec<String>,
+    /// What the setup command made of the project's sources.
+    pub prepared: Vec<String>,
+}
+
+/// A shared folder or file. Cargo's `target` is two parts: other people's crates, and the project's own.
+#[derive(Clone, Debug, Deserialize, Serialize)]
+pub(super) struct Part {
+    /// The name of its folder in the layer.
+    pub number: usize,
+    pub path: String,
+    pub kind: Kind,
+    /// The nearest tracked folder above it. It has no place in a tree without that folder.
+    pub anchor: PathBuf,
+    pub files: usize,
+    pub bytes: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum Kind {
+    /// A package cache under the home folder.
+    Cache,
+    /// Installed packages, and other things that don't come from the project's sources.
+    Dependencies,
+    /// What cargo built of other people's crates.
+    ForeignCrates,
+    /// What cargo built of the project's crates. Cargo notices a source that is gone.
+    OwnCrates,
+    /// A build folder. Its tool notices an edited source, but may use the object of a source that is gone.
+    Incremental,
+    /// Output that other code imports, such as `dist`. Nothing notices that it is out of date.
+    Output,
+    /// Output of the setup command.
+    Prepared,
 }
 
 impl Layer {
@@ -48,100 +80,58 @@ impl Layer {
         self.folder == other.folder
     }
 
-    pub(super) fn places(&self) -> &[Place] {
-        &self.about.places
-    }
-
-    pub(super) fn tree_paths(&self) -> impl Iterator<Item = &str> {
-        // Git lists every file when it is given no path.
-        self.places()
-            .iter()
-            .filter_map(|place| if let Place::Tree(path) = place { Some(path.as_str()) } else { None })
-            .chain([".git"])
-    }
-
-    pub(super) fn origin(&self) -> &Path {
-        &self.about.origin
-    }
-
-    pub(super) fn tree(&self) -> &Oid {
-        &self.about.tree
-    }
-
-    pub(super) fn made_at(&self) -> Time {
-        self.about.made_at
-    }
-
-    pub(super) fn source_time(&self, path: &Path) -> Option<Time> {
-        self.about.sources.get(path.to_str()?).copied()
-    }
-
     /// The lock files that the setup command changed, and the folder that has them.
     pub fn lock_files(&self) -> (&[String], PathBuf) {
         (&self.about.lock_files, self.folder.join("locks"))
     }
 
-    /// Whether it has plain files, which are copied even where folders are overlaid.
-    pub(super) fn has_files(&self) -> bool {
-        self.places().iter().any(|place| self.stack(place).is_empty())
+    /// What it lacks, since brant may not read it.
+    pub fn unreadable(&self) -> &[String] {
+        &self.about.unreadable
     }
 
-    /// The folders that make up `place`, bottom first.
-    pub(super) fn stack(&self, place: &Place) -> Vec<PathBuf> {
-        let levels = ["0", "1"].map(|level| place.under(&self.folder.join(level)));
-        levels.into_iter().filter(|path| path.symlink_metadata().is_ok_and(|about| about.is_dir())).collect()
+    /// What the setup command made of other sources than those of `tree`, and must make again.
+    pub fn outdated_for(&self, tree: &Oid) -> &[String] {
+        if *tree == self.about.tree { &[] } else { &self.about.prepared }
     }
 
-    /// Readies `path` to show `place`: as a mount point, or else as a copy that works at `root`.
-    pub(super) fn provide(&self, place: &Place, path: &Path, root: &Path, overlays: bool) -> io::Result<()> {
-        let source = place.under(&self.folder.join("0"));
-        if self.stack(place).is_empty() {
-            return disk::remove(path).and_then(|()| disk::copy_entry(&source, path, &source.symlink_metadata()?));
-        }
-        fs::create_dir_all(path)?;
-        if overlays {
-            return Ok(());
-        }
-        let is_venv = source.join("pyvenv.cfg").exists();
-        // Whatever was touched has been deleted, so what is still there is right.
-        disk::walk(&source, &mut |inside, entry| {
-            let target = path.join(inside);
-            match (target.symlink_metadata().is_ok(), entry.metadata()?) {
-                (true, _) => {}
-                (false, about) if about.is_dir() => fs::create_dir(target)?,
-                (false, about)
-                    if self.origin() != root && (about.is_symlink() || is_venv && names_its_place(inside, &about)) =>
-                {
-                    relocate(&entry.path(), &target, self.origin(), root)?;
-                }
-                (false, about) => disk::copy_entry(&entry.path(), &target, &about)?,
-            }
-            Ok(true)
-        })
+    pub fn dependencies(&self) -> impl Iterator<Item = &str> {
+        self.paths_of(&[Kind::Dependencies])
+    }
+
+    pub fn build_folders(&self) -> impl Iterator<Item = &str> {
+        self.paths_of(&[Kind::Incremental])
+    }
+
+    pub fn imported_output(&self) -> impl Iterator<Item = &str> {
+        self.paths_of(&[Kind::Output])
+    }
+
+    fn paths_of(&self, kinds: &'static [Kind]) -> impl Iterator<Item = &str> {
+        self.about.parts.iter().filter(|part| kinds.contains(&part.kind)).map(|part| part.path.as_str())
+    }
+
+    /// The folder under which `part` lies at its path.
+    pub(super) fn root_of(&self, part: &Part) -> PathBuf {
+        self.folder.join(part.number.to_string())
+    }
+
+    pub(super) fn source_of(&self, part: &Part) -> PathBuf {
+        self.root_of(part).join(part.file())
+    }
+
+    pub(super) fn source_time(&self, path: &Path) -> Option<Time> {
+        self.about.sources.get(path.to_str()?).copied()
     }
 }
 
-/// A virtual environment's scripts and editable installs hold the project's absolute path.
-fn names_its_place(inside: &Path, about: &fs::Metadata) -> bool {
-    let name = inside.file_name().unwrap_or_default().to_string_lossy();
-    let is_finder = name.ends_with(".py") && (name.starts_with("__editable__") || name.starts_with("_editable"));
-    about.len() < 1 << 20
-        && (inside.starts_with("bin") || name.ends_with(".pth") || name.ends_with(".egg-link") || is_finder)
-}
-
-fn relocate(from: &Path, to: &Path, old_root: &Path, new_root: &Path) -> io::Result<()> {
-    if let Ok(target) = from.read_link() {
-        return std::os::unix::fs::symlink(
-            target.strip_prefix(old_root).map_or(target.clone(), |inside| new_root.join(inside)),
-            to,
-        );
+impl Part {
+    pub fn file(&self) -> PathBuf {
+        crate::files::os_path(&self.path)
     }
-    let (old_root, new_root) = (old_root.to_string_lossy(), new_root.to_string_lossy());
-    match fs::read_to_string(from) {
-        Ok(text) if text.contains(&*old_root) => {
-            fs::write(to, text.replace(&*old_root, &new_root))?;
-            fs::set_permissions(to, from.metadata()?.permissions())
-        }
-        _ => disk::copy_entry(from, to, &from.metadata()?),
+
+    /// Smaller parts are copied, which gives them all the ways of plain files.
+    pub fn is_large(&self) -> bool {
+        self.files > 1 && (self.files >= 200 || self.bytes >= 8 << 20)
     }
 }

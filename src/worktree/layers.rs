@@ -1,52 +1,29 @@
 //! Makes a repository's layers, finds them again, and clears the old ones.
 
-use std::collections::HashMap;
 use std::fs::{self, File};
 use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::disk::{self, Time, blocking};
-use super::layer::{About, Layer};
+use super::disk::{self, blocking};
+use super::draft::{Draft, Twins};
+use super::layer::{Kind, Layer};
 use super::pool::Worktree;
+use super::seed::{ignored_paths, select, shared_globs};
+use super::sharing::has_only_edits;
 use crate::files::os_path;
 use crate::git::Repo;
-use crate::model::{Code, Globs, Oid, OrFail, Result, digest_of, is_lock_file};
-use crate::sandbox::{Host, PACKAGE_CACHES, Place};
+use crate::model::{Code, Oid, OrFail, Result, digest_of, is_lock_file};
+use crate::sandbox::{CACHES, Host};
+use crate::toolchain::{self, is_manifest, name_of};
 
-const MANIFESTS: &[&str] = &[
-    "Cargo.toml",
-    "Gemfile",
-    "Pipfile",
-    "build.gradle",
-    "build.gradle.kts",
-    "composer.json",
-    "deno.json",
-    "environment.yml",
-    "go.mod",
-    "go.work",
-    "mix.exs",
-    "package.json",
-    "pnpm-workspace.yaml",
-    "pom.xml",
-    "pubspec.yaml",
-    "pyproject.toml",
-    "setup.cfg",
-    "setup.py",
-];
+/// Installers make these, beside the folders that hold packages. Nothing in them comes from the project's sources.
+const INSTALLED: &[&str] = &[".bundle", ".eggs", ".gradle", ".husky", ".nox", ".pixi", ".pnpm-store", ".tox", ".yarn"];
+const LITTER: &[&str] = &["__pycache__", ".mypy_cache", ".pytest_cache", ".ruff_cache"];
 
 /// Unused layers beyond these few are deleted when a new one is made.
 const KEPT: [(&str, usize); 2] = [("seed-", 1), ("setup-", 4)];
-
-/// Whether a change to this file can change what the setup command fetches.
-pub fn is_manifest(path: &str) -> bool {
-    let name = path.rsplit('/').next().unwrap_or(path);
-    MANIFESTS.contains(&name)
-        || is_lock_file(name)
-        || name.ends_with(".csproj")
-        || (path.contains("requirements") && name.ends_with(".txt"))
-}
 
 /// A repository's layers.
 pub struct Layers(pub Arc<Repo>);
@@ -56,58 +33,36 @@ impl Layers {
         self.0.state.join("layers")
     }
 
-    /// A snapshot of the user's ignored folders that `names` match, if they have any.
-    pub async fn seed(&self, names: &[String]) -> Result<Option<Arc<Layer>>> {
-        let repo = &self.0;
-        let wanted = Globs::new(
-            &names
-                .iter()
-                .map(|name| if name.contains('/') { name.clone() } else { format!("**/{name}") })
-                .collect::<Vec<_>>(),
-        )?;
-        let ignored = repo
-            .git()
-            .args(["ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory"])
-            .paths()
-            .await?;
-        let mut folders: Vec<_> = ignored
-            .iter()
-            .filter_map(|path| path.strip_suffix('/'))
-            .filter(|path| wanted.matches(path))
-            .map(str::to_owned)
-            .collect();
-        folders.dedup_by(|inner, outer| Path::new(inner).starts_with(outer));
-        if folders.is_empty() {
-            return Ok(None);
+    /// A snapshot of the user's ignored files that `names` match, if they have any, and the names that match none.
+    pub async fn seed(&self, names: &[String]) -> Result<(Option<Arc<Layer>>, Vec<String>)> {
+        let (root, selection) = (self.0.root.clone(), select(&self.0.root, ignored_paths(&self.0).await?, names)?);
+        let unmatched = selection.unmatched.clone();
+        if selection.paths.is_empty() {
+            return Ok((None, unmatched));
         }
-        let (root, listed) = (repo.root.clone(), folders.clone());
+        let paths = selection.paths.clone();
         let name =
-            format!("seed-{}", blocking("reading the shared folders", move || fingerprint(&root, &listed)).await?);
+            format!("seed-{}", blocking("reading the shared folders", move || selection.fingerprint(&root)).await?);
         if let Some(layer) = self.find(&name) {
-            return Ok(Some(layer));
+            return Ok((Some(layer), unmatched));
         }
         // File times come from a clock that lags this one by a few milliseconds.
         let began = disk::now() - 20_000_000;
-        let tree = repo.working_tree().await?;
-        let sources = repo.entries(&tree).await?;
-        let (draft, root, earlier) = (self.draft()?, repo.root.clone(), self.newest_first("seed-").into_iter().next());
+        let mut draft = self.draft(self.0.root.clone(), &self.0.root, self.0.working_tree().await?).await?;
+        let earlier = self.newest_first("seed-").first().and_then(|folder| open(folder.clone()));
         let copy = move || {
-            let places: Vec<_> = folders.iter().map(|folder| Place::Tree(folder.clone())).collect();
-            for (folder, place) in folders.iter().zip(&places) {
-                let earlier = earlier.as_ref().map(|layer| place.under(&layer.join("0")));
-                copy_folder(&root.join(folder), &place.under(&draft.path().join("0")), earlier.as_deref())?;
+            for (path, kind) in paths {
+                disk::unless_gone(draft.add(&path, kind, Twins::InEarlier(earlier.as_ref())))?;
             }
-            // Read after the copy: a source that was edited meanwhile may be in some artefact.
-            let sources = source_times(&root, sources.iter().map(|entry| entry.path.as_str()), began);
-            Ok((draft, About { places, origin: root, tree, sources, made_at: disk::now(), lock_files: Vec::new() }))
+            Ok(draft.finish(began))
         };
-        let (draft, about) = blocking("copying the shared folders", copy).await?;
-        self.publish(draft, &about, &name).await.map(Some)
+        let layer = self.publish(blocking("copying the shared folders", copy).await?, &name).await?;
+        Ok((Some(layer), unmatched))
     }
 
     /// The name of the layer that `command` makes from these manifests.
-    pub async fn setup_name(&self, command: &str, commit: &Oid, host: &Host) -> Result<String> {
-        let mut key = format!("{command}\0{}\0{}", host.level(), host.has_overlays());
+    pub async fn setup_name(&self, command: &str, shared: &[String], commit: &Oid, host: &Host) -> Result<String> {
+        let mut key = format!("{command}\0{shared:?}\0{}\0{}", host.level(), host.has_overlays());
         // A script that the command names is part of the command.
         for entry in self
             .0
@@ -122,72 +77,77 @@ impl Layers {
     }
 
     pub fn find(&self, name: &str) -> Option<Arc<Layer>> {
-        let folder = self.folder().join(name);
-        let lock = File::open(folder.join("about.json")).ok()?;
-        lock.try_lock_shared().ok()?;
-        let about = serde_json::from_slice(&fs::read(folder.join("about.json")).ok()?).ok()?;
-        let _ = disk::set_modified(&folder, disk::now());
-        Some(Arc::new(Layer { folder, about, _lock: lock }))
+        let layer = open(self.folder().join(name))?;
+        let _ = disk::set_modified(&layer.folder, disk::now());
+        Some(Arc::new(layer))
     }
 
     /// Makes a layer of what the setup command left in a worktree that had `commit` checked out.
-    pub async fn keep_setup(&self, name: &str, worktree: &Worktree, commit: &Oid, host: &Host) -> Result<Arc<Layer>> {
+    /// What the user's own layer has besides goes into it too.
+    pub async fn keep_setup(
+        &self,
+        name: &str,
+        shared: &[String],
+        (worktree, commit): (&Worktree, &Oid),
+        host: &Host,
+    ) -> Result<Arc<Layer>> {
         let began = disk::changed(&worktree.folder.join("stamp").metadata().or_fail(Code::Io, "a worktree's stamp")?);
-        // Without a ref or an ignore rule to say otherwise, what setup made is a dependency.
         let made = worktree.git().args(["ls-files", "-z", "--others", "--directory"]).paths().await?;
         let changed = worktree.git().args(["ls-files", "-z", "--modified"]).paths().await?;
         let lock_files: Vec<_> = made.iter().chain(&changed).filter(|path| is_lock_file(path)).cloned().collect();
-        let made = made
-            .iter()
-            .map(|path| path.trim_end_matches('/'))
-            .filter(|path| !is_lock_file(path) && !path.ends_with("__pycache__"));
-        let mut places: Vec<_> =
-            made.map(|path| Place::Tree(path.to_owned())).chain(worktree.shared.iter().cloned()).collect();
-        places.extend(PACKAGE_CACHES.iter().map(|cache| Place::Home((*cache).to_owned())));
-        places.sort();
-        places.dedup();
-
-        let (draft, spec, seed) = (self.draft()?, worktree.spec(host), worktree.layer.clone());
-        let moves: Vec<_> =
-            places.into_iter().map(|place| (worktree.real_path(&place), spec.upper(&place), place)).collect();
-        let (tree, sources) = tokio::try_join!(self.0.tree_of(commit), self.0.entries(commit))?;
-        let origin = host.visible_root(&spec.tree, &spec.checkout).to_owned();
-        let gather = move || {
-            let mut places = Vec::new();
-            for (real, upper, place) in moves {
-                if upper.is_dir() {
-                    disk::move_to(&upper, &place.under(&draft.path().join("1")))?;
-                    for lower in seed.iter().flat_map(|seed| seed.stack(&place)) {
-                        copy_folder(&lower, &place.under(&draft.path().join("0")), Some(&lower))?;
-                    }
-                } else if is_own(&real) {
-                    disk::move_to(&real, &place.under(&draft.path().join("0")))?;
-                } else {
-                    continue;
-                }
-                places.push(place);
-            }
-            let mut lock_files = lock_files;
-            lock_files.retain(|path| {
-                is_own(&spec.tree.join(path))
-                    && disk::move_to(&spec.tree.join(path), &draft.path().join("locks").join(path)).is_ok()
-            });
-            let sources = source_times(&spec.tree, sources.iter().map(|entry| entry.path.as_str()), began);
-            Ok((draft, About { places, origin, tree, sources, made_at: disk::now(), lock_files }))
+        let shared = shared_globs(shared)?;
+        let (spec, seed) = (worktree.spec(host), worktree.layer().cloned());
+        let mut draft = self
+            .draft(spec.tree.clone(), host.visible_root(&spec.tree, &spec.checkout), self.0.tree_of(commit).await?)
+            .await?;
+        let keeps_builds = match &seed {
+            Some(seed) => has_only_edits(&self.0, seed, commit).await,
+            None => false,
         };
-        let (draft, about) = blocking("keeping what setup made", gather).await?;
-        self.publish(draft, &about, name).await
+        let gather = move || {
+            for path in made.iter().map(|path| path.trim_end_matches('/')) {
+                let file = spec.tree.join(os_path(path));
+                let is_named = shared.matches(path) && !toolchain::holds_output(&file);
+                let is_fetched = is_named || toolchain::holds_packages(&file) || INSTALLED.contains(&name_of(path));
+                if !is_lock_file(path) && !LITTER.contains(&name_of(path)) {
+                    draft.add(path, if is_fetched { Kind::Dependencies } else { Kind::Prepared }, Twins::InSource)?;
+                }
+            }
+            let is_made =
+                |path: &String| made.iter().any(|made| Path::new(path).starts_with(made) && !is_lock_file(made));
+            for (seed, part) in seed.iter().flat_map(|seed| seed.about.parts.iter().map(move |part| (seed, part))) {
+                let is_outdated = part.kind == Kind::Incremental && !keeps_builds;
+                let was_removed = part.kind == Kind::Dependencies && !is_lock_file(&part.path);
+                if !is_made(&part.path) && !is_outdated && !was_removed {
+                    draft.carry_over(seed, part)?;
+                }
+            }
+            for cache in CACHES {
+                let filled =
+                    [spec.upper(cache.name), spec.home().join(cache.name)].into_iter().find(|path| disk::is_own(path));
+                filled.iter().try_for_each(|filled| draft.add_cache(cache.name, filled))?;
+            }
+            let mut draft = draft.finish(began);
+            for path in lock_files.into_iter().filter(|path| disk::is_own(&spec.tree.join(path))) {
+                disk::move_to(&spec.tree.join(&path), &draft.folder.path().join("locks").join(&path))?;
+                draft.about.lock_files.push(path);
+            }
+            Ok(draft)
+        };
+        self.publish(blocking("keeping what setup made", gather).await?, name).await
     }
 
-    fn draft(&self) -> Result<tempfile::TempDir> {
-        let folder = self.folder();
-        fs::create_dir_all(&folder)
-            .and_then(|()| tempfile::Builder::new().prefix("draft-").tempdir_in(&folder))
-            .or_fail(Code::Io, folder.display())
+    async fn draft(&self, files: PathBuf, origin: &Path, tree: Oid) -> Result<Draft> {
+        let tracked = self.0.entries(&tree).await?.into_iter().map(|entry| entry.path).collect();
+        let all = self.folder();
+        let folder = fs::create_dir_all(&all)
+            .and_then(|()| tempfile::Builder::new().prefix("draft-").tempdir_in(&all))
+            .or_fail(Code::Io, all.display())?;
+        Ok(Draft::new(folder, files, origin.to_owned(), tree, tracked))
     }
 
-    async fn publish(&self, draft: tempfile::TempDir, about: &About, name: &str) -> Result<Arc<Layer>> {
-        let write = || fs::write(draft.path().join("about.json"), serde_json::to_vec(about)?);
+    async fn publish(&self, Draft { folder: draft, about, .. }: Draft, name: &str) -> Result<Arc<Layer>> {
+        let write = || fs::write(draft.path().join("about.json"), serde_json::to_vec(&about)?);
         write().or_fail(Code::Io, draft.path().display())?;
         // If another process was quicker, its layer is as good.
         let renamed = fs::rename(draft.path(), self.folder().join(name));
@@ -215,9 +175,11 @@ impl Layers {
     }
 }
 
-/// Whether `path` is there, with no link on the way that a command could have aimed elsewhere.
-fn is_own(path: &Path) -> bool {
-    path.canonicalize().is_ok_and(|real| real == path)
+fn open(folder: PathBuf) -> Option<Layer> {
+    let lock = File::open(folder.join("about.json")).ok()?;
+    lock.try_lock_shared().ok()?;
+    let about = serde_json::from_slice(&fs::read(folder.join("about.json")).ok()?).ok()?;
+    Some(Layer { folder, about, _lock: lock })
 }
 
 pub(super) fn remove_if_unused(layer: &Path) -> io::Result<()> {
@@ -226,49 +188,4 @@ pub(super) fn remove_if_unused(layer: &Path) -> io::Result<()> {
         return Ok(());
     }
     disk::remove(&layer.join("about.json")).and_then(|()| disk::remove(layer))
-}
-
-fn fingerprint(root: &Path, folders: &[String]) -> io::Result<String> {
-    let mut hash = sha1_smol::Sha1::new();
-    for folder in folders {
-        hash.update(folder.as_bytes());
-        disk::walk(&root.join(folder), &mut |path, entry| {
-            let about = entry.metadata()?;
-            [path.as_os_str().as_bytes(), &about.len().to_le_bytes(), &disk::modified(&about).to_le_bytes()]
-                .iter()
-                .for_each(|part| hash.update(part));
-            Ok(true)
-        })?;
-    }
-    Ok(hash.digest().to_string())
-}
-
-/// Copies a folder. Files that an `earlier` copy has unchanged are linked, so a refresh is cheap.
-fn copy_folder(from: &Path, to: &Path, earlier: Option<&Path>) -> io::Result<()> {
-    fs::create_dir_all(to)?;
-    disk::walk(from, &mut |inside, entry| {
-        let (about, target) = (entry.metadata()?, to.join(inside));
-        let twin = earlier
-            .map(|earlier| earlier.join(inside))
-            .filter(|twin| twin.symlink_metadata().is_ok_and(|old| disk::is_same_file(&old, &about)));
-        if about.is_dir() {
-            fs::create_dir(target)?;
-        } else if entry.file_name() != ".env" && twin.is_none_or(|twin| fs::hard_link(twin, &target).is_err()) {
-            disk::copy_entry(&entry.path(), &target, &about)?;
-        }
-        Ok(true)
-    })
-}
-
-/// The modification times of the sources that nobody has touched since `since`.
-fn source_times<'a>(root: &Path, paths: impl Iterator<Item = &'a str>, since: Time) -> HashMap<String, Time> {
-    let time = |path: &str| {
-        let about = root
-            .join(os_path(path))
-            .symlink_metadata()
-            .ok()
-            .filter(|about| !about.is_dir() && disk::changed(about) < since)?;
-        Some((path.to_owned(), disk::modified(&about)))
-    };
-    paths.filter_map(time).collect()
 }

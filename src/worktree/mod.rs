@@ -2,14 +2,21 @@
 
 mod checkout;
 mod disk;
+mod draft;
+mod git_dir;
 mod layer;
 mod layers;
 mod pool;
+mod purge;
 mod save;
+mod seed;
+mod sharing;
 mod sweep;
 
 pub use layer::Layer;
-pub use layers::{Layers, is_manifest};
+pub use layers::Layers;
 pub use pool::Worktree;
 pub use save::recover;
+pub use seed::{ignored_paths, shared_globs};
+pub use sharing::{Sharing, View};
 pub use sweep::sweep;

@@ -9,7 +9,8 @@
 //! stamp     what it looked like when it was handed out
 //! index     brant's own index of it
 //! tree/     the files
-//! git/      a git directory for the worker to read; brant writes it and never reads it
+//! git/      a git directory for commands, which brant never trusts
+//! stashed   the commit that has the work which a command has stashed
 //! scratch/  the sandbox's home, temp and copy-on-write layers
 //! ```
 
@@ -17,20 +18,19 @@ use std::fs::{File, TryLockError};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::layer::Layer;
+use super::layer::{Kind, Layer};
+use super::sharing::{Method, Shared};
 use crate::git::{Git, RefWriter, Repo};
-use crate::model::{Code, OrFail, Result};
-use crate::sandbox::{Host, Overlay, Place, Spec};
+use crate::model::{Build, Code, OrFail, Result};
+use crate::sandbox::{Host, Spec};
 
 #[derive(Debug)]
 pub struct Worktree {
     pub(super) repo: Arc<Repo>,
     pub(super) folder: PathBuf,
     lock: Arc<File>,
-    /// The layer whose folders it has, and so keeps from being cleared.
-    pub(super) layer: Option<Arc<Layer>>,
-    /// Those of the layer's folders that have a place in this commit.
-    pub(super) shared: Vec<Place>,
+    /// It keeps their layer from being cleared.
+    pub(super) shared: Option<Shared>,
     pub(super) submodules: Vec<Submodule>,
 }
 
@@ -66,8 +66,7 @@ impl Worktree {
                     repo: repo.clone(),
                     folder,
                     lock: Arc::new(lock),
-                    layer: None,
-                    shared: Vec::new(),
+                    shared: None,
                     submodules: Vec::new(),
                 }))
             }
@@ -81,7 +80,17 @@ impl Worktree {
     }
 
     pub fn layer(&self) -> Option<&Arc<Layer>> {
-        self.layer.as_ref()
+        self.shared.as_ref().map(|shared| &shared.layer)
+    }
+
+    /// Whether it has any of the project's own cached output.
+    pub fn build(&self) -> Build {
+        self.shared.as_ref().map_or(Build::Clean, |shared| shared.build)
+    }
+
+    /// The paths that it has from its layer.
+    pub fn shared_paths(&self) -> impl Iterator<Item = &str> {
+        self.shared.iter().flat_map(Shared::in_tree).map(|(part, _)| part.path.as_str())
     }
 
     pub fn submodule_paths(&self) -> impl Iterator<Item = &str> {
@@ -90,21 +99,38 @@ impl Worktree {
 
     /// A sandbox's view of this worktree, writable and offline.
     pub fn spec(&self, host: &Host) -> Spec {
-        let layer = self.layer.as_ref().filter(|_| host.has_overlays());
-        let overlay = |place: &Place| Some(Overlay { place: place.clone(), lowers: layer?.stack(place) });
+        let roots = |method| self.shared.as_ref().map(|shared| shared.roots(method)).unwrap_or_default();
+        let caches = |shared: &Shared| {
+            let parts = shared.parts.iter().filter(|(part, _)| part.kind == Kind::Cache);
+            parts.map(|(part, _)| (part.path.clone(), shared.layer.source_of(part))).collect()
+        };
         Spec {
             tree: self.tree(),
             checkout: self.repo.root.clone(),
             scratch: self.scratch(),
             git_dir: self.git_dir(),
-            objects: self.repo.object_folders(),
-            readable: Vec::new(),
-            overlays: self.shared.iter().filter_map(overlay).collect(),
-            own_caches: self.shared.iter().any(|place| matches!(place, Place::Home(_))),
-            read_only: false,
+            borrowed: self.borrowed(host),
+            readable: roots(Method::Links),
+            lowers: roots(Method::Overlay),
+            fetched: self.shared.as_ref().map(caches).unwrap_or_default(),
+            programs: Vec::new(),
+            prefers_programs: false,
+            variables: Vec::new(),
+            is_setup: false,
             network: false,
             lock: self.lock.clone(),
         }
+    }
+
+    /// The user's folders of objects, each with the path at which commands read it.
+    pub(super) fn borrowed(&self, host: &Host) -> Vec<(PathBuf, PathBuf)> {
+        let own = &self.repo.common_dir;
+        let place = |folder: PathBuf| {
+            // The user's git directory may lie where the worktree now is. git-lfs looks beside the borrowed objects.
+            let inside = folder.strip_prefix(own).ok().filter(|_| host.keeps_paths());
+            (folder.clone(), inside.map_or(folder.clone(), |inside| self.folder.join("borrowed").join(inside)))
+        };
+        self.repo.object_folders().into_iter().chain([own.join("lfs/objects")]).map(place).collect()
     }
 
     pub(super) fn scratch(&self) -> PathBuf {
@@ -117,14 +143,6 @@ impl Worktree {
 
     pub(super) fn index(&self) -> PathBuf {
         self.folder.join("index")
-    }
-
-    /// Where a shared folder lies when it is a plain copy.
-    pub(super) fn real_path(&self, place: &Place) -> PathBuf {
-        match place {
-            Place::Tree(_) => place.under(&self.folder),
-            Place::Home(_) => place.under(&self.scratch()),
-        }
     }
 
     pub(super) fn git(&self) -> Git {

@@ -14,7 +14,6 @@ use super::pool::{Worktree, pool};
 use crate::files::os_path;
 use crate::git::{RefWriter, salvage_ref, task_ref, update_index};
 use crate::model::{Code, Failure, Id, Oid, OrFail, Result};
-use crate::sandbox::Place;
 
 /// Running any Python leaves these, and many small projects don't ignore them.
 const LITTER: &[&str] = &["__pycache__/", ".pytest_cache/", ".mypy_cache/", ".ruff_cache/"];
@@ -67,7 +66,7 @@ impl Worktree {
     pub(super) async fn salvage(&self, refs: &RefWriter) -> Result<()> {
         let Some(owner) = read_owner(&self.folder) else { return Ok(()) };
         if self.tree().is_dir() && self.index().is_file() {
-            let tree = self.save_without(&owner.excludes).await?;
+            let tree = self.with_stashed(self.save_without(&owner.excludes).await?, &owner.head).await?;
             let commit = self.repo.commit(&tree, Some(&owner.head), SALVAGED).await?;
             refs.set([(task_ref(&owner.id), &commit), (salvage_ref(&owner.id), &commit)]).await?;
         }
@@ -79,16 +78,27 @@ impl Worktree {
         let escape = |path: &str| {
             path.chars().flat_map(|c| "*?[\\ ".contains(c).then_some('\\').into_iter().chain([c])).collect::<String>()
         };
-        let shared = self
-            .shared
-            .iter()
-            .filter_map(|place| if let Place::Tree(path) = place { Some(format!("/{}", escape(path))) } else { None });
+        let shared = self.shared_paths().map(|path| format!("/{}", escape(path)));
         LITTER.iter().map(|pattern| (*pattern).to_owned()).chain(shared).collect()
     }
 
     /// The tree of the files that aren't ignored.
     pub async fn save(&self) -> Result<Oid> {
         self.save_without(&self.excludes()).await
+    }
+
+    /// Notes the commit that has the work which a command may be about to stash.
+    pub fn expect_stash(&self, saved: &Oid) -> Result<()> {
+        fs::write(self.folder.join("stashed"), saved.as_str()).or_fail(Code::Io, self.folder.display())
+    }
+
+    /// `tree` with the work that is in a stash, if there is any and it merges. A stash ends with its worktree.
+    pub async fn with_stashed(&self, tree: Oid, head: &Oid) -> Result<Oid> {
+        let Some(stashed) = fs::read_to_string(self.folder.join("stashed")).ok().filter(|_| self.has_stash()) else {
+            return Ok(tree);
+        };
+        let merged = self.repo.merge(head, &tree, &Oid::new(stashed)).await.ok();
+        Ok(merged.filter(|merge| merge.conflicts.is_empty()).map_or(tree, |merge| merge.tree))
     }
 
     async fn save_without(&self, excludes: &[String]) -> Result<Oid> {

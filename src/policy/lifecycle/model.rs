@@ -157,8 +157,14 @@ impl World {
         let mut checks = Vec::new();
         for command in commands {
             let tree = if self.rng.u8(..20) == 0 { self.new_commit() } else { commit.clone() };
-            let check =
-                CheckResult { passed: self.passes(&command, &tree), command, tree, digest: None, log: "".into() };
+            let check = CheckResult {
+                passed: self.passes(&command, &tree),
+                command,
+                tree,
+                digest: None,
+                log: "".into(),
+                build: None,
+            };
             checks.extend((self.rng.u8(..10) > 0).then_some(check));
         }
         Proof::new(commit.clone(), commit, checks).ok()

@@ -53,6 +53,8 @@ pub enum PlanTransition {
         best: (Oid, Option<CheckResult>),
         born: Vec<TaskState>,
     },
+    /// It gets more tasks.
+    Grow(Vec<TaskState>),
     /// Every task has landed, and the tip passes.
     Confirm(Proof),
     Complete,
@@ -134,6 +136,7 @@ impl PlanState {
             PlanTransition::Start
             | PlanTransition::Checked(_)
             | PlanTransition::Evolve { .. }
+            | PlanTransition::Grow(_)
             | PlanTransition::Complete
             | PlanTransition::Resume { .. } => Concerned::These(Vec::new()),
         }
@@ -175,6 +178,7 @@ impl PlanState {
                 }
                 step.tasks = born;
             }
+            (Running, PlanTransition::Grow(born)) if !plan.is_confirmed => step.tasks = born,
             (Running, PlanTransition::Confirm(proof)) => {
                 let is_done = |task: &TaskState| plan.evolution.is_some() || task.phase() == TaskPhase::Completed;
                 require(!is_landing && tasks.iter().all(is_done), Refusal::OutOfOrder)?;
@@ -309,6 +313,10 @@ impl PlanState {
 
     pub fn check(&self) -> Option<&CheckResult> {
         self.check.as_ref()
+    }
+
+    pub fn has_notice(&self, code: NoticeCode) -> bool {
+        self.notices.iter().any(|notice| notice.code == code)
     }
 
     pub fn landing(&self) -> Option<&Landing> {

@@ -18,6 +18,11 @@ impl Proof {
         }
     }
 
+    /// The same checks, for another commit.
+    pub fn for_commit(self, commit: Oid, tree: &Oid) -> Result<Self, CheckResult> {
+        Self::new(commit, tree, self.checks)
+    }
+
     pub fn commit(&self) -> &Oid {
         &self.commit
     }

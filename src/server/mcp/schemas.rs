@@ -52,7 +52,7 @@ pub fn result(mut properties: Value) -> Value {
 /// The fields of a task's or a plan's outcome, and `more`.
 pub fn outcome(more: Value) -> Value {
     let counts = json!({"turns": of("integer"), "input_tokens": of("integer"), "cached_tokens": of("integer"), "output_tokens": of("integer")});
-    let check = json!({"command": of("string"), "passed": of("boolean"), "tree": of("string"), "digest": nullable("string"), "log": of("string")});
+    let check = json!({"command": of("string"), "passed": of("boolean"), "tree": of("string"), "digest": nullable("string"), "log": of("string"), "build": of("string")});
     let mut fields = json!({
         "id": of("string"),
         "name": of("string"),
