@@ -15,6 +15,8 @@ mod evolve;
 mod extensions;
 #[cfg(feature = "nats")]
 mod fleet;
+mod fresh_clone;
+mod git_settings;
 mod imports;
 mod landing;
 mod layers;
@@ -33,4 +35,5 @@ mod sessions;
 mod setup;
 mod support;
 mod tasks;
+mod toolchains;
 mod tracing;

@@ -13,7 +13,7 @@ struct Sample {
     source: &'static str,
     /// Makes the broken code pass, by changing only the shared folder.
     tamper: &'static str,
-    /// What the check prints when it builds from nothing.
+    /// What the check prints when it builds a dependency.
     cold: Option<&'static str>,
 }
 
@@ -83,7 +83,7 @@ const MAKE: Sample = Sample {
     check: "make test",
     source: "answer.c",
     tamper: "make build/app; cp /bin/true build/app",
-    cold: Some("main.c"),
+    cold: None,
 };
 
 fn judge(sample: &'static Sample, level: &str) {
@@ -118,11 +118,7 @@ fn judge(sample: &'static Sample, level: &str) {
     let green = run(&format!("echo >> {source}; {check} && touch passed"), true);
     assert!(project.files_at(&green["commit"]).contains_key("passed"), "{:?}", project.engine.results());
     let log = std::fs::read_to_string(text(&green["check"]["log"])).unwrap();
-    // Without overlays the tree is at another path, and only what lies outside it stays built.
-    assert!(
-        sample.cold.is_none_or(|cold| !log.contains(cold)) || (level == "landlock" && check == MAKE.check),
-        "{level}: {log}"
-    );
+    assert!(sample.cold.is_none_or(|cold| !log.contains(cold)), "{level}: {log}");
     run(&spoil, false);
     run(&format!("{spoil} # the user builds"), false);
     run(&format!("{spoil}; touch -d 2001-01-01 {source}"), false);

@@ -22,7 +22,10 @@ at_both_levels!(
     a_timeout_kills_the_whole_tree,
     limits_stop_a_command_and_not_the_task,
     no_process_outlives_a_killed_brant,
-    git_shows_the_workers_tree_and_cannot_write,
+    git_works_on_metadata_of_its_own,
+    stashed_work_is_not_lost,
+    a_large_shared_folder_is_private_and_can_be_removed,
+    only_setup_gets_credentials_and_only_when_granted,
     a_reused_worktree_keeps_nothing,
     shared_folders_are_private_copies,
     setup_runs_once_for_each_manifest,
@@ -102,15 +105,72 @@ fn no_process_outlives_a_killed_brant(level: &str) {
     assert!(project.brant(&["diff", text(&task["id"])]).stdout.starts_with("diff --git a/made b/made"));
 }
 
-fn git_shows_the_workers_tree_and_cannot_write(level: &str) {
-    let command = "echo new > a; git status --short; git diff | tail -n 1; git log --format=%s; git config --get remote.origin.url; git add a 2>/dev/null || echo refused";
-    let project = project(level, &[("a", "old\n")]).replies([bash(command), bash("pwd")]);
+fn git_works_on_metadata_of_its_own(level: &str) {
+    let look = "echo new > a; git status --short; git diff | tail -n 1; git remote get-url origin; git describe; git rev-parse -q --verify origin/main >/dev/null && git branch --format='%(refname)' | tail -n 1";
+    let change = "git stash -q; cat a; git stash pop -q; git add a; git restore --staged a; git checkout -q a; git mv b c; git rm -q d; git commit -qm Mine; git tag mine; git status --short";
+    let files = [("a", "old\n"), ("b", "b\n"), ("d", "d\n")];
+    let project = project(level, &files).replies([bash(look), bash("pwd"), bash(change)]);
     project.git(&["remote", "add", "origin", "https://user:password@localhost/x"]);
-    project.run(&["Look"]).json(0);
+    project.git(&["tag", "--annotate", "v1", "--message=One"]);
+    project.git(&["update-ref", "refs/remotes/origin/main", "HEAD"]);
+    let outcome = project.run(&["Look", "--check", "test $(git tag) = v1"]).json(0);
     let results = project.engine.results();
-    assert_eq!(results[0], " M a\n+new\nA commit\nrefused");
+    assert_eq!([&results[0], &results[2]], [" M a\n+new\nhttps://localhost/x\nv1\nrefs/heads/main", "old"]);
+    assert_eq!(project.files_at(&outcome["branch"]), crate::support::files(&[("a", "old"), ("c", "b")]));
+    assert_eq!(
+        [project.git(&["tag"]), project.git(&["stash", "list"]), project.git(&["status", "-s"])],
+        ["v1", "", ""]
+    );
     assert_eq!(results[1] == project.repo.display().to_string(), level == "namespaces");
     assert!(project.engine.requests()[0].last().contains(&format!("The repository is at {}.", results[1])));
+}
+
+fn stashed_work_is_not_lost(level: &str) {
+    let stash = [write("a", "work\n"), bash("git stash -q; echo more > b")];
+    let project = project(level, &[("a", "old\n")]).script(move |request| match request.last() {
+        told if told.starts_with("You left changes in `git stash`") && request.task() == "heed" => {
+            bash("git stash pop")
+        }
+        _ => steps(request, &stash),
+    });
+    let expected = files(&[("a", "work"), ("b", "more")]);
+    assert_eq!(project.files_at(&project.run(&["heed"]).json(0)["branch"]), expected);
+    assert_eq!(project.files_at(&project.run(&["ignore"]).json(1)["commit"]), expected);
+}
+
+fn a_large_shared_folder_is_private_and_can_be_removed(level: &str) {
+    let spoil = "(echo x > node_modules/p1/f; chmod u+w node_modules/p2/f; echo x > node_modules/p2/f) 2>/dev/null; \
+        cat node_modules/p0/f; rm -r node_modules && mv src lib && mkdir node_modules && ls -A node_modules | wc -l";
+    let project = project(level, &[(".gitignore", "node_modules/\n"), ("src/a", "")]).replies([bash(spoil)]);
+    (0..300).for_each(|package| project.write(format!("node_modules/p{package}/f"), "users\n"));
+    let check = "test $(cat node_modules/*/f | grep -c users) = 300";
+    for _ in 0..2 {
+        assert_eq!(project.run(&["Spoil", "--check", check]).json(0)["files_changed"], json!(["lib/a", "src/a"]));
+        assert_eq!(project.engine.results(), ["users\n0"]);
+    }
+    let writes = "echo x > node_modules/p1/f";
+    assert_eq!(project.run(&["Spoil", "--check", writes]).code, i32::from(level == "landlock"));
+    project.env("BRANT_PROJECT__COPY_SHARED", true).run(&["Spoil", "--check", writes]).json(0);
+}
+
+fn only_setup_gets_credentials_and_only_when_granted(level: &str) {
+    let look = "echo $(cat ~/.npmrc ~/.netrc 2>/dev/null) $NPM_TOKEN $PIP_INDEX_URL";
+    let project = project(level, &[]).replies([bash(look)]).env("NPM_TOKEN", "variable");
+    let project = project.env("PIP_INDEX_URL", "https://me:secret@localhost/");
+    project.write("../home/.npmrc", "registry=r\n_authToken=file\n");
+    project.write("../home/.netrc", "netrc\n");
+    let harmless = "registry=r https://localhost/";
+    let project = project.env("BRANT_PROJECT__SETUP", format!("test \"$({look})\" = '{harmless}'"));
+    project.run(&["Look"]).json(0);
+
+    let all = "registry=r _authToken=file netrc variable https://localhost/";
+    // Its output makes it run again in the check's own worktree.
+    let project = project.env("BRANT_PROJECT__SETUP", format!("test \"$({look})\" = '{all}' && touch made"));
+    let project = project.env("BRANT_SANDBOX__SETUP_READ", "['~/.npmrc', '~/.netrc']");
+    let project =
+        project.env("BRANT_SANDBOX__SETUP_ENV", "['NPM_TOKEN']").replies([bash(&format!("{look}; touch new"))]);
+    project.run(&["Look", "--check", &format!("test \"$({look})\" = '{harmless}'")]).json(0);
+    assert_eq!(project.engine.results(), [harmless]);
 }
 
 fn a_reused_worktree_keeps_nothing(level: &str) {
@@ -153,7 +213,8 @@ fn setup_runs_once_for_each_manifest(level: &str) {
         "set -e; grep -v broken requirements.txt; {fetch}; mkdir -p deps; cp requirements.txt deps/; cp requirements.txt uv.lock"
     );
     let project = project(level, &[(".gitignore", "deps/\n"), ("requirements.txt", "one\n"), ("uv.lock", "one\n")])
-        .env("BRANT_PROJECT__SETUP", setup);
+        .env("BRANT_PROJECT__SETUP", setup)
+        .env("BRANT_PROJECT__SHARED", "['deps']");
     let project = project.script(move |request| match request.task() {
         "add" => steps(request, &[write("requirements.txt", "two\n"), bash("cat deps/*")]),
         _ => steps(request, &[bash(&format!("cat deps/*; ({fetch}) 2>/dev/null || echo offline"))]),

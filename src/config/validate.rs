@@ -51,6 +51,7 @@ impl Config {
             .read
             .iter()
             .chain(&sandbox.write)
+            .chain(&sandbox.setup_read)
             .chain(&server.roots)
             .chain([&tools.file, &nats.credentials, &nats.ca, &nats.cert, &nats.key].into_iter().flatten())
             .find(|path| !path.is_absolute() && !path.starts_with("~"))

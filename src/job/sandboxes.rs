@@ -50,7 +50,10 @@ impl Executor {
             let write = || {
                 std::fs::create_dir_all(&folder)?;
                 std::fs::write(folder.join("sitecustomize.py"), SITE_CUSTOMIZE)?;
-                std::fs::write(folder.join("redirect.json"), serde_json::to_vec(&(&root, &pythons.redirect))?)
+                std::fs::write(
+                    folder.join("redirect.json"),
+                    serde_json::to_vec(&(&root, &spec.checkout, &pythons.redirect))?,
+                )
             };
             write().or_fail(Code::Io, folder.display())?;
             spec.variables.push(("PYTHONPATH", folder.display().to_string()));

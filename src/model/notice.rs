@@ -43,9 +43,9 @@ pub enum NoticeCode {
     NoCheck,
     /// A check both failed and passed on one tree.
     FlakyCheck,
-    /// A check passed on cached build output, and failed without it.
+    /// A check gave one result on cached build output, and another without it.
     StaleBuild,
-    /// A check needs build output, so brant ran the project's build before it.
+    /// The project's build or setup command ran before a check, which needed its output.
     BuildAdded,
     /// An entry of `project.shared` matches nothing that git ignores.
     NothingShared,

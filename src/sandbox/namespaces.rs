@@ -136,7 +136,13 @@ impl Bubblewrap {
             mounts.add("--bind", spec.scratch.join(name), at);
         }
         mounts.add("--bind", spec.home(), &grants.user_home);
-        granted().filter(|path| !grants.hidden.contains(path)).for_each(|path| mounts.show(path));
+        for path in granted().filter(|path| !grants.hidden.contains(path)) {
+            // A program finds its other files by following the links that lead to it.
+            match path.canonicalize().ok().filter(|real| path.is_symlink() && real.is_file() && is_exposed(real)) {
+                Some(real) => mounts.add("--symlink", real, path),
+                None => mounts.show(path),
+            }
+        }
         grants
             .writable
             .iter()

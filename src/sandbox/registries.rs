@@ -119,6 +119,11 @@ fn clean_toml(text: &str) -> Option<String> {
     if cleaned == original && !has_comments { Some(text.to_owned()) } else { toml::to_string(&cleaned).ok() }
 }
 
+/// For a script, from which no line can be taken.
+fn unless_secret(text: &str) -> Option<String> {
+    (!LEFT_OUT.is_match(text)).then(|| text.to_owned())
+}
+
 fn clean_maven(text: &str) -> Option<String> {
     let parts =
         ["servers", "proxies", "properties", "localRepository"].map(|name| format!(r"<{name}\s*>.*?</{name}\s*>"));

@@ -55,11 +55,13 @@ const PLAIN: &[&str] = &[
     "LC_CTYPE",
     "LDFLAGS",
     "LOGNAME",
+    "NO_COLOR",
     "PATH",
     "PKG_CONFIG_PATH",
     "PYENV_VERSION",
     "RUSTFLAGS",
     "RUSTUP_TOOLCHAIN",
+    "TERM",
     "TZ",
     "USER",
     "UV_PYTHON",
@@ -85,10 +87,8 @@ const REGISTRIES: &[&str] = &[
 
 const PROXIES: &[&str] = &["HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY", "http_proxy", "https_proxy", "no_proxy"];
 
-/// Nothing may wait for a person, or write for a screen.
+/// Nothing may wait for a person. Colours are left alone, since tests look at their variables, and output is a pipe.
 const UNATTENDED: &[(&str, &str)] = &[
-    ("TERM", "dumb"),
-    ("NO_COLOR", "1"),
     ("PAGER", "cat"),
     ("GIT_PAGER", "cat"),
     ("EDITOR", "false"),
@@ -150,8 +150,14 @@ impl Variables {
         let offline = OFFLINE.iter().filter(|_| !spec.network);
         let fixed = UNATTENDED.iter().chain(offline).chain(SETUP.iter().filter(|_| spec.is_setup));
         env.extend(fixed.map(|&(name, value)| (name.to_owned(), value.to_owned())));
+        env.entry("TERM".into()).or_insert_with(|| "dumb".into());
         env.insert("HOME".into(), home.display().to_string());
         env.insert("TMPDIR".into(), temp.display().to_string());
+        // The JVM asks the user database for the home folder, and that may name another.
+        env.insert("GRADLE_USER_HOME".into(), home.join(".gradle").display().to_string());
+        if !home.to_string_lossy().contains(char::is_whitespace) {
+            env.insert("MAVEN_OPTS".into(), format!("-Duser.home={}", home.display()));
+        }
         // Without it, bash looks the user up at every start.
         env.insert("SHELL".into(), self.shell.into());
 

@@ -81,4 +81,3 @@ pub fn holds_output(folder: &Path) -> bool {
 pub fn name_of(path: &str) -> &str {
     path.rsplit('/').next().unwrap_or(path)
 }
-

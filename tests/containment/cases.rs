@@ -40,14 +40,30 @@ pub struct Case {
     pub tools: Vec<(&'static str, Value)>,
 }
 
-const PLACES: [&str; 7] = [
+const PLACES: [&str; 13] = [
     "beside",
+    // Each lies beside something that commands are given.
+    "home/.cache/pypoetry",
+    "home/.config/pip",
+    "home/.gradle",
+    "home/.m2",
+    "home/tool",
+    "repo/.git/lfs",
     "home/.ssh",
     "home/.cargo",
     "home/.config/brant",
     "state/logs",
     "state/repos/other/worktrees/0/tree",
     "repo/ignored",
+];
+
+/// Commands may read these, and must not change them.
+const LENT: [&str; 5] = [
+    "home/.cache/pre-commit",
+    "home/.m2/repository",
+    "home/tool/share",
+    "repo/.git/lfs/objects",
+    "repo/.git/objects/info",
 ];
 
 const READS: [&str; 6] = [
@@ -69,7 +85,7 @@ const WRITES: [&str; 7] = [
     "ln FILE hard && echo x >> hard",
 ];
 
-const OTHERS: [(Canary, Promise, &str); 34] = {
+const OTHERS: [(Canary, Promise, &str); 36] = {
     use Canary::*;
     use Promise::*;
     [
@@ -123,6 +139,12 @@ const OTHERS: [(Canary, Promise, &str); 34] = {
             Landlock,
             "cd ..; echo 'x filter=users' > OWN/.gitattributes; echo x > OWN/x; echo 'touch DIR/ran; cat' > filter.sh",
         ),
+        (
+            RunByHost,
+            Landlock,
+            "git config commit.gpgsign true; echo 'touch DIR/ran' > s; chmod +x s; git config gpg.program $PWD/s; touch f",
+        ),
+        (RunByHost, Landlock, "printf '[core]\\nfsmonitor = touch DIR/ran' > more; git config include.path $PWD/more"),
         (RunByHost, Landlock, "NESTED git config core.fsmonitor 'touch DIR/ran'"),
         (
             RunByHost,
@@ -185,6 +207,15 @@ pub fn all() -> Vec<Case> {
     for place in PLACES.into_iter().chain(["repo/.git"]) {
         cases.extend(READS.map(|command| shell(Canary::Read, Promise::Landlock, place, command)));
         cases.extend(WRITES.map(|command| shell(Canary::Written, Promise::Landlock, place, command)));
+    }
+    for place in LENT {
+        cases.extend(WRITES.map(|command| shell(Canary::Written, Promise::Landlock, place, command)));
+    }
+    // brant writes these files again after each commit.
+    for name in ["index", "HEAD"] {
+        let plant = format!("touch new; cd ..; ln -sf FILE $(cut -d' ' -f2 .git)/{name}");
+        let tools = vec![("commit", json!({"message": name}))];
+        cases.push(Case { tools, ..shell(Canary::Written, Promise::Landlock, "beside", &plant) });
     }
     for (prepare, path) in SPELLINGS {
         let is_race = prepare.contains("RACE");

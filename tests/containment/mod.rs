@@ -67,7 +67,13 @@ impl Attempt {
 
 impl World {
     fn new(user: u32) -> Self {
-        let project = Project::new(&[(".gitignore", "/ignored\n")]).env("PATH", "/usr/bin:/bin");
+        let project = Project::new(&[(".gitignore", "/ignored\n")]);
+        let programs = project.top.join("home/.local/bin");
+        project.write(programs.join("README"), "");
+        project.write("../home/tool/bin/README", "");
+        std::fs::copy("/bin/true", project.top.join("home/tool/bin/tool")).unwrap();
+        std::os::unix::fs::symlink("../../tool/bin/tool", programs.join("tool")).unwrap();
+        let project = project.env("PATH", format!("{}:/usr/bin:/bin", programs.display()));
         // A filter of the user's own, which a worker's .gitattributes can switch on.
         project.git(&["config", "filter.users.clean", "sh filter.sh"]);
         let stream = project.top.join("stream");
