@@ -25,6 +25,8 @@ const KINDS: &[Kind] = &[
     (".config/pnpm/rc", None, clean_lines),
     (".config/pypoetry/config.toml", None, clean_toml),
     (".config/uv/uv.toml", Some("UV_CONFIG_FILE"), clean_toml),
+    (".gradle/init.gradle", None, unless_secret),
+    (".gradle/init.gradle.kts", None, unless_secret),
     (".m2/settings.xml", None, clean_maven),
     (".npmrc", Some("NPM_CONFIG_USERCONFIG"), clean_lines),
     (".pip/pip.conf", None, clean_lines),
