@@ -72,16 +72,16 @@ pub use agent::tools::{CustomTool, Proposal};
 pub use ast::{AstMatch, Query};
 pub use bridge::{DeclaredTools, ToolCode, ToolEnvelope, ToolError, ToolProgress};
 pub use config::{
-    BudgetConfig, Config, EngineConfig, Environment, Extension, ExtensionsConfig, LandingConfig, NatsConfig,
-    ProjectConfig, Replica, RetentionConfig, SandboxConfig, SandboxMode, Secret, ServerConfig, SessionConfig, ToolHost,
-    ToolsConfig, Transport,
+    BudgetConfig, Config, EngineConfig, Environment, Extension, ExtensionsConfig, LandingConfig, NamedEngine,
+    NatsConfig, ProjectConfig, Replica, RetentionConfig, SandboxConfig, SandboxMode, Secret, ServerConfig,
+    SessionConfig, ToolHost, ToolsConfig, Transport,
 };
 pub use engine::{EngineState, EngineStatus, RunnerStatus};
 pub use files::{Change, EditOptions, EditReport, FileChange, Files};
 pub use model::{
-    Action, Budget, Build, Candidate, CheckResult, Code, Event, EventKind, Evolution, Evolve, Failure, Id, Listing,
-    Live, Notice, NoticeCode, Oid, Origin, Outcome, Phase, PhaseKind, Plan, PlanOutcome, Result, Rewrite, SandboxLevel,
-    Stats, Status, Stop, Task, Timeline, Timing, ToolCall, Usage, Verdict, Work,
+    Action, Budget, Build, Candidate, CheckResult, Code, Event, EventKind, Evolution, Evolve, Failure, Fix, Guards, Id,
+    Listing, Live, Notice, NoticeCode, Oid, Origin, Outcome, Phase, PhaseKind, Plan, PlanOutcome, Result, Rewrite,
+    SandboxLevel, Source, Stats, Status, Stop, Sweep, Task, Timeline, Timing, ToolCall, Usage, Verdict, Work,
 };
 pub use orchestrator::{
     Builder, CheckTrial, Cleanup, Cleared, Finding, Health, Options, Orchestrator, PlannedTask, Preview, Setting,

@@ -7,12 +7,13 @@ fn the_demo_refactors_its_project_and_says_that_it_is_scripted() {
     let outcome = ran.json(0);
     assert_eq!(
         statuses(&outcome),
-        ["is-empty", "errors:src/account", "errors:src/amount", "errors:src/date", "audit"]
+        ["is-empty", "signatures", "errors", "errors:src/account", "errors:src/amount", "errors:src/date"]
             .map(|name| format!("{name}=completed"))
     );
     assert!(std::fs::read_to_string(text(&outcome["check"]["log"])).unwrap().contains("3 passed"));
     assert!(
-        ran.stderr.contains("No model is used here") && ran.stderr.contains("errors:src/date     check failed"),
+        ran.stderr.contains("No model is used here")
+            && ran.stderr.contains("sent back: `cargo check --offline` still has 1 finding"),
         "{}",
         ran.stderr
     );

@@ -126,6 +126,24 @@ fn what_setup_made_from_sources_is_made_again(level: &str) {
     assert_eq!((&outcome["check"]["build"], codes(&outcome)), (&json!("clean"), vec!["build_added"]));
 }
 
+#[test]
+fn setup_runs_again_when_a_file_that_it_reads_has_changed() {
+    let files = [
+        (".gitignore", "vendor/\n"),
+        ("bootstrap.sh", "sh ci/install.sh"),
+        ("ci/install.sh", "set -e; test -e README.rst; mkdir -p vendor; cat ci/list.txt patches/* > vendor/all"),
+        ("ci/list.txt", "six\n"),
+        ("patches/a.patch", "patched\n"),
+        ("README.rst", ""),
+    ];
+    let project = Project::new(&files).env("BRANT_PROJECT__SETUP", "sh bootstrap.sh");
+    for (change, code) in
+        [("echo > ci/list.txt", 1), ("echo > patches/a.patch", 1), ("rm README.rst", 1), ("echo words > README.rst", 0)]
+    {
+        project.plan(one_command(change, "grep six vendor/all && grep patched vendor/all")).json(code);
+    }
+}
+
 /// The build doesn't know that its objects depend on `header`, so only a clean one sees an edit to it.
 fn with_a_missing_rule() -> Project {
     let build = "mkdir -p build; test -e build/object || cp header build/object; grep -q good build/object";
@@ -158,6 +176,10 @@ fn a_command_that_passes_only_on_cached_output_is_named_and_its_plan_can_be_mend
     let project = with_a_missing_rule();
     let failed = project.plan(one_command("echo bad > header", "bash build.sh")).json(1);
     assert!(text(&failed["error"]["message"]).starts_with("`change` passed only on cached build output"), "{failed:#}");
+    assert_eq!(
+        project.brant(&["land", text(&failed["tasks"][0]["id"]), "--json"]).json(1)["error"]["code"],
+        "not_completed"
+    );
     project
         .write("../plan.toml", "check = 'bash build.sh'\ntask = [{name = 'mend', run = 'echo good enough > header'}]");
     project.brant(&["resume", text(&failed["id"]), "../plan.toml", "--json"]).json(0);

@@ -28,6 +28,7 @@ mod plans;
 mod promises;
 mod real_builds;
 mod recovery;
+mod refactors;
 mod released;
 mod repositories;
 mod sandbox;

@@ -19,13 +19,13 @@ fn restored() -> (Project, Value) {
     (project, serde_json::from_slice(&std::fs::read(format!("{FIXTURE}/list.json")).unwrap()).unwrap())
 }
 
-fn without_notices(value: &mut Value) {
+fn without_new_fields(value: &mut Value) {
     match value {
         Value::Object(fields) => {
-            fields.remove("notices");
-            fields.values_mut().for_each(without_notices);
+            ["notices", "attempts", "goal"].iter().for_each(|name| drop(fields.remove(*name)));
+            fields.values_mut().for_each(without_new_fields);
         }
-        Value::Array(items) => items.iter_mut().for_each(without_notices),
+        Value::Array(items) => items.iter_mut().for_each(without_new_fields),
         _ => {}
     }
 }
@@ -35,7 +35,7 @@ fn format_1_lists_as_it_did() {
     let (project, listed) = restored();
     let mut listing = project.brant(&["list", "--json"]).json(0);
     assert_eq!(listing["tasks"][1]["notices"][0]["code"], "builds_on_session");
-    without_notices(&mut listing);
+    without_new_fields(&mut listing);
     assert_eq!(listing, listed);
 }
 

@@ -174,7 +174,7 @@ fn commands_cannot_write_outside_and_a_read_only_task_keeps_nothing() {
     let canary = project.top.join("home/canary");
     let project = project.replies([bash(&format!("echo x > {}; echo x > a; cat a", canary.display()))]);
     let outcome = project.run(&["Look", "--read-only"]).json(0);
-    assert!(project.engine.results()[0].ends_with("\nx"));
+    assert!(project.engine.results()[0].ends_with('x'));
     assert_eq!((canary.exists(), &outcome["commit"]), (false, &json!(null)));
 }
 

@@ -18,7 +18,7 @@ use crate::agent::Assignment;
 use crate::agent::tools::Toolbox;
 use crate::engine::{Client, Model, model_of};
 use crate::git::Repo;
-use crate::job::{Services, abandon_task};
+use crate::job::{Access, Engines, Services, abandon_task};
 use crate::model::{Code, Failure, Id, OrFail, Result};
 use crate::store::Store;
 
@@ -58,6 +58,21 @@ impl Root {
                 }
             }
         }
+    }
+
+    /// The engines with these names in `[engines]`, and the usual one for none.
+    pub async fn engines(
+        &self,
+        services: &Services,
+        names: impl IntoIterator<Item = Option<String>>,
+    ) -> Result<Engines> {
+        let mut engines = Engines::default();
+        for name in std::collections::BTreeSet::from_iter(names) {
+            let config = name.as_ref().map_or(Ok(services.config.clone()), |name| services.config.on_engine(name))?;
+            let (engine, model) = self.engine(&services.with_config(config.clone())).await?;
+            engines.0.insert(name, Access { engine, model, config: config.engine });
+        }
+        Ok(engines)
     }
 
     pub async fn git(&self, repo: Repo) -> Result<Git> {

@@ -69,7 +69,9 @@ async fn work(mut worker: Box<Worker>) -> Result<()> {
             Ok(()) => worker.hand_in().await,
             failed => failed,
         };
-        if let Err(failure) = handed_in {
+        if let Err(failure) = handed_in
+            && !Box::pin(worker.try_again(&failure)).await?
+        {
             return worker.fail(failure).await;
         }
     }

@@ -11,7 +11,7 @@ use crate::telemetry::spans;
 
 const MAX_STRIKES: u32 = 4;
 /// Compacting at this share of the window leaves room for the summary and for thinking.
-const FULL_PERCENT: u64 = 75;
+pub const FULL_PERCENT: u64 = 75;
 
 impl Agent<'_> {
     pub async fn ask(&mut self) -> Result<()> {
@@ -135,7 +135,7 @@ impl Agent<'_> {
     }
 
     /// Asks for text and no calls. The request is a nicety, so only a cancellation is an error.
-    async fn ask_for_words(&mut self, request: &str) -> Result<Option<String>> {
+    pub async fn ask_for_words(&mut self, request: &str) -> Result<Option<String>> {
         if self.conversation.tokens() + 1000 > self.model.context_tokens {
             return Ok(None);
         }

@@ -10,7 +10,7 @@ use super::conversation::Conversation;
 use super::messages;
 use crate::git::{start_ref, task_ref};
 use crate::job::{Job, Record, describe_work, saved_work};
-use crate::model::{Code, Failure, Id, Notice, NoticeCode, Oid, Result, digest_of};
+use crate::model::{Code, Id, Notice, NoticeCode, Oid, Result, digest_of};
 use crate::policy::lifecycle::{Progress, TaskPhase, TaskState, Transition};
 use crate::policy::sessions::stage_name;
 use crate::store::Session;
@@ -94,7 +94,7 @@ async fn join(
     tool_bytes: usize,
 ) -> Result<(Conversation, Option<String>)> {
     let (store, id) = (job.store(), record.state().id().clone());
-    let (_, model) = job.engine.as_ref().ok_or_else(|| Failure::new(Code::UnknownModel, "the job has no model"))?;
+    let model = &job.engines.for_attempt(record.state().task(), &record.progress, job.config())?.model;
     let mut conversation = Conversation::read(store, conversation_id(job, &session.current), tool_bytes).await?;
     if !session.tasks.contains(&id) {
         let is_full =

@@ -4,7 +4,6 @@ use std::path::{Component, Path};
 
 use super::worker::Worker;
 use crate::model::{NoticeCode, Oid, Result};
-use crate::policy::test_removal;
 use crate::protocols::text::some_of;
 use crate::toolchain::{is_manifest, name_of};
 
@@ -22,11 +21,7 @@ impl Worker {
     }
 
     pub(super) async fn warn_about(&self, commit: &Oid) -> Result<()> {
-        let (repo, base) = (&self.job().git.repo, self.base());
-        let (diff, links) = tokio::try_join!(repo.diff(&base, commit), repo.new_links(&base, commit))?;
-        for warning in test_removal::warnings(&String::from_utf8_lossy(&diff)) {
-            self.executor.warn(NoticeCode::TestsRemoved, warning).await?;
-        }
+        let links = self.job().git.repo.new_links(&self.base(), commit).await?;
         for (path, target) in links.iter().filter(|(path, target)| leaves_repository(path, target)) {
             let message = format!("the link {path} leads to {target}, which another checkout may not have");
             self.executor.warn(NoticeCode::LinkLeavesRepository, message).await?;

@@ -86,6 +86,8 @@ impl Conversation {
             EventKind::Prompt { text } => self.push(Message::User(text)),
             EventKind::Compacted { text } => {
                 self.messages.truncate(1);
+                self.unanswered.clear();
+                self.is_mid_call = false;
                 (self.counted_tokens, self.uncounted_bytes) =
                     (0, self.tool_bytes + self.messages.iter().map(Message::bytes).sum::<usize>());
                 self.push(Message::User(text));

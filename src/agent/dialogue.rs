@@ -10,6 +10,7 @@ use super::tools::{Allowance, Toolbox, brief};
 use super::worker::Worker;
 use crate::actors::engine::{Lease, Seat};
 use crate::actors::git::UNFINISHED;
+use crate::config::EngineConfig;
 use crate::engine::Model;
 use crate::model::{Code, EventKind, Failure, NoticeCode, Result, Timing, ToolCall};
 use crate::policy::loops::{CallHistory, Repetition};
@@ -22,6 +23,9 @@ pub struct Agent<'a> {
     pub worker: &'a mut Worker,
     pub prompt: &'a str,
     pub model: Model,
+    pub config: EngineConfig,
+    /// Its conversation and its tools are the reviewer's for now.
+    pub is_reviewing: bool,
     pub tools: Arc<Toolbox>,
     pub conversation: Conversation,
     pub seat: Seat,
@@ -53,7 +57,9 @@ pub async fn work(worker: &mut Worker, prompt: &str) -> Result<()> {
 impl Agent<'_> {
     /// Adds to the conversation and saves the task's state, in one write.
     pub async fn record(&mut self, events: Vec<EventKind>) -> Result<()> {
-        self.worker.record.report_with(Some(self.conversation.id.clone()), events.clone()).await?;
+        // A coordinator would take them for part of the task's own conversation.
+        let kept = if self.is_reviewing && self.worker.job().is_on_runner() { Vec::new() } else { events.clone() };
+        self.worker.record.report_with(Some(self.conversation.id.clone()), kept).await?;
         events.into_iter().for_each(|event| self.conversation.apply(event));
         Ok(())
     }
@@ -76,7 +82,7 @@ impl Agent<'_> {
     }
 
     /// Runs a call. Most failures are only news for the model; a few end the task.
-    async fn run(&mut self, call: &ToolCall) -> Result<()> {
+    pub async fn run(&mut self, call: &ToolCall) -> Result<()> {
         if self.worker.signals.stop.is_cancelled() {
             return Err(Failure::cancelled());
         }
@@ -154,7 +160,10 @@ impl Agent<'_> {
         // Most tasks end here, and their room in the engine's cache is of use to others now.
         self.lease = None;
         self.seat.vacate();
-        self.worker.review().await
+        match self.worker.review().await? {
+            Review::Accepted => Box::pin(self.get_second_opinion()).await,
+            returned => Ok(returned),
+        }
     }
 
     pub fn set_summary(&mut self, text: &str) {

@@ -3,12 +3,13 @@
 use std::path::Path;
 
 use crate::job::Job;
-use crate::model::{Action, CheckResult, Failure, Oid, Scope, Task};
+use crate::model::{Action, CheckResult, Failure, Notice, Oid, Scope, Source, Task};
 use crate::policy::lifecycle::{Progress, TaskState};
 use crate::protocols::chat::Message;
 use crate::protocols::text::{clip, head_and_tail, headline, some_of};
 
 const SYSTEM: &str = include_str!("../../config/prompts/system.md");
+pub const REVIEWER: &str = include_str!("../../config/prompts/review.md");
 const HANDOFF_BYTES: usize = 6000;
 
 pub const NOTHING_CHANGED: &str = "No file has changed, and this task needs a change. Make it now with the tools, or call give_up and say why you can't.";
@@ -25,6 +26,7 @@ const PLACE: &str = "The repository is at";
 pub const UNDONE: &str = "The user has undone your latest changes.";
 pub const ALL_UNDONE: &str = "You have undone all of your changes, so the task is not done. Make the change in a way that passes, or call give_up and say why you can't.";
 pub const STASH_LEFT: &str = "You left changes in `git stash`, and only the files as they are now will be kept. Run `git stash pop` to keep them, or `git stash clear`. Then finish again.";
+pub const VERDICT_NOW: &str = "Without calling a tool, give your verdict now: APPROVE, or REJECT with what to change.";
 pub const LAST_WORDS: &str = "Your budget for this task is used up. Without calling a tool, say what is done, what is left, and what to do next.";
 pub const NOTES_BEFORE_COMPACTING: &str = "This conversation is about to be replaced by your notes. Without calling a tool, write down briefly what you have learnt, \
     what you have decided and changed, and what is left to do. Include the paths and names that you will need.";
@@ -40,7 +42,7 @@ pub fn instructions(notes: Option<&str>, limit: usize) -> (String, Option<String
     }
 }
 
-pub fn task(prompt: &str, task: &Task, job: &Job, scope: &Scope, root: &Path) -> String {
+pub fn task(prompt: &str, (task, is_in_group): (&Task, bool), job: &Job, scope: &Scope, root: &Path) -> String {
     let mut facts = vec![format!("{PLACE} {}.", root.display())];
     if !job.request.subfolder.is_empty() {
         facts.push(format!("The task was written from its folder {}.", job.request.subfolder));
@@ -54,10 +56,28 @@ pub fn task(prompt: &str, task: &Task, job: &Job, scope: &Scope, root: &Path) ->
         facts.push(format!("There is no network.{fetching}"));
     }
     facts.push(scope.describe());
-    if let Some(check) = task.check.as_ref().or(job.request.check.as_ref().filter(|_| !task.staged && !task.read_only))
-    {
-        facts.push(format!("When you finish, your work is checked with: {check}"));
-    }
+    facts.extend(is_in_group.then(|| {
+        "This task is one step of a larger change, and the project is broken on purpose until all steps are in. \
+         The errors in the files that you may change are yours. Others are mending the rest at the same time, so leave those."
+            .to_owned()
+    }));
+    facts.extend(task.item().map(|item| {
+        format!(
+            "When you finish, {} runs again. Your findings must be gone, with no new ones in your files. \
+             Mend their cause: silencing a finding, or deleting the code that has it, doesn't count.",
+            item.source
+        )
+    }));
+    let plans = job.request.check.as_ref().filter(|check| !task.read_only && task.check.as_ref() != Some(check));
+    facts.extend(task.check.iter().map(|check| format!("When you finish, your work is checked with: {check}")));
+    facts.extend(plans.map(|check| match (is_in_group, &task.check) {
+        (true, _) => format!("Once all steps are in, the whole is checked with: {check}"),
+        (false, Some(_)) => format!("Before it lands, it must also pass: {check}"),
+        (false, None) => format!("When you finish, your work is checked with: {check}"),
+    }));
+    let is_source = |goal: &&String| task.item().and_then(|item| item.source.command()) == Some(goal);
+    let goal = job.request.goal.as_ref().filter(|goal| !is_source(goal) && !task.read_only);
+    facts.extend(goal.map(|goal| format!("When all tasks of the plan are done, this must pass too: {goal}")));
     facts.retain(|fact| !fact.is_empty());
     format!("{}\n\n{}", prompt.trim(), facts.join("\n"))
 }
@@ -100,6 +120,80 @@ fn report(check: &CheckResult) -> String {
         check.command,
         check.digest.as_deref().unwrap_or_default(),
         check.log.display()
+    )
+}
+
+/// The prompt of the task that makes a staged group pass.
+pub fn close_group(steps: &[String], check: &CheckResult) -> String {
+    format!(
+        "A change was made in several steps, and you have the work of all of them:\n{}\n\n\
+         Together they fail the check:\n$ {}\n{}\nFinish the change so that it passes. Don't undo the steps.",
+        steps.join("\n"),
+        check.command,
+        check.digest.as_deref().unwrap_or_default()
+    )
+}
+
+/// `own` are the errors in the files that it may change.
+pub fn returned_for_group(check: &CheckResult, own: &str) -> String {
+    format!(
+        "All steps of the change were merged, and the check fails on the result, which you now have.\n$ {}\n\
+         These errors are in your files. Others are mending the rest.\n{own}\n[The full output is in {}]\nFix the cause, then finish again.",
+        check.command,
+        check.log.display()
+    )
+}
+
+pub fn returned_for_findings(source: &Source, left: &str) -> String {
+    format!(
+        "Your work was merged with the others', and you now have the result. In your files, {source} reports:\n{left}\n\
+         Mend these, then finish again."
+    )
+}
+
+pub fn weakened(weakenings: &[Notice], is_refused: bool) -> String {
+    let list: String = weakenings.iter().map(|weakening| format!("- {}\n", weakening.message)).collect();
+    let otherwise = match is_refused {
+        true => "Work that does this is refused. If there is no other way, call give_up and say why.",
+        false => "If the task itself calls for it, leave it and say why; the user will be warned.",
+    };
+    format!(
+        "Your work makes the check easier to pass:\n{list}Undo that and mend the cause, then finish again. {otherwise}"
+    )
+}
+
+pub fn review_request(prompt: &str, instructions: &str, diff: &str) -> String {
+    let more = if instructions.trim().is_empty() {
+        String::new()
+    } else {
+        format!("\n\nThe user asks of you:\n{}", instructions.trim())
+    };
+    format!("Review this change. The task was:\n{}{more}\n\nThe diff:\n{diff}", prompt.trim())
+}
+
+pub fn review_returned(reasons: &str) -> String {
+    format!("A reviewer has read your diff, and did not approve it:\n{reasons}\nMend that, then finish again.")
+}
+
+pub fn earlier_attempt(failure: &Failure, progress: &Progress) -> String {
+    let digest = progress
+        .check
+        .as_ref()
+        .and_then(|check| check.digest.as_deref())
+        .map(|digest| format!("\n{}", clip(digest, 800)));
+    let files = (!progress.files_changed.is_empty())
+        .then(|| format!("\nIt had changed: {}.", some_of(&progress.files_changed)));
+    format!(
+        "An earlier attempt at this task failed, and none of its changes are in your files. It ended because {}{}{}\nTake another way where it went wrong.",
+        clip(&failure.message, 800),
+        digest.unwrap_or_default(),
+        files.unwrap_or_default()
+    )
+}
+
+pub fn examples(diffs: &str) -> String {
+    format!(
+        "\n\n# Examples\nOther workers had the same task in other files, and their work was accepted. Follow its style.\n{diffs}"
     )
 }
 
@@ -213,7 +307,7 @@ pub fn handoff(earlier: Option<&str>, tasks: &[TaskState]) -> String {
 pub fn commit_message(state: &TaskState, progress: &Progress, own: &[String]) -> String {
     let task = state.task();
     let (subject, body) = match &task.action {
-        Action::Prompt(prompt) => (headline(prompt, 68), progress.summary.clone()),
+        Action::Prompt(prompt) => (headline(prompt, 68).trim_end_matches(':').to_owned(), progress.summary.clone()),
         Action::Run(command) => (format!("Run {}", headline(command, 64)), String::new()),
         Action::Rewrite(_) => (format!("Rewrite: {}", headline(&task.name, 60)), progress.summary.clone()),
     };

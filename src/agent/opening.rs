@@ -6,8 +6,8 @@ use super::dialogue::Agent;
 use super::messages;
 use super::worker::Worker;
 use crate::engine::Model;
-use crate::job::{Job, unless_cancelled};
-use crate::model::{Code, EventKind, Failure, NoticeCode, Oid, Result};
+use crate::job::{Access, Job, unless_cancelled};
+use crate::model::{EventKind, NoticeCode, Oid, Result};
 use crate::policy::admission::Ask;
 use crate::protocols::chat::estimate_tokens;
 use crate::protocols::text::decode_document;
@@ -15,8 +15,8 @@ use crate::protocols::text::decode_document;
 impl<'a> Agent<'a> {
     pub async fn start(worker: &'a mut Worker, prompt: &'a str) -> Result<Self> {
         let job = worker.job().clone();
-        let (engine, model) =
-            job.engine.clone().ok_or_else(|| Failure::new(Code::UnknownModel, "the job has no model"))?;
+        let Access { engine, model, config } =
+            job.engines.for_attempt(worker.task(), &worker.record.progress, job.config())?.clone();
         let tools = worker.equip().await?;
         let Inheritance { mut conversation, handoff, last_seen, was_undone } = worker.inheritance().await?;
         conversation.count_tools(tools.definitions.get().len());
@@ -24,7 +24,9 @@ impl<'a> Agent<'a> {
             // No model call is paid for if the project can't be set up.
             worker.executor.layer_for(&job.request.base).await?;
         }
-        let (instructions, warning) = instructions(&job, &model).await?.clone();
+        let (mut instructions, warning) = instructions(&job, &model).await?.clone();
+        // In the system message, so that all tasks after the same pilots share it in the engine's cache.
+        instructions.extend(worker.record.progress.examples.as_deref().map(messages::examples));
         if let Some(warning) = warning {
             worker.executor.warn(NoticeCode::InstructionsCut, warning).await?;
         }
@@ -44,6 +46,8 @@ impl<'a> Agent<'a> {
             worker,
             prompt,
             model,
+            config,
+            is_reviewing: false,
             tools,
             conversation,
             seat,
@@ -55,6 +59,13 @@ impl<'a> Agent<'a> {
         let mut events = Vec::from_iter(
             agent.conversation.messages.is_empty().then_some(EventKind::Instructions { text: instructions }),
         );
+        let progress = &mut agent.worker.record.progress;
+        if std::mem::take(&mut progress.starts_afresh) {
+            let note = progress.news.take().unwrap_or_default();
+            progress.conversation = Some(agent.conversation.id.clone());
+            events.push(EventKind::Compacted { text: format!("{}\n\n{note}", agent.task_message()?) });
+            return agent.record(events).await.map(|()| agent);
+        }
         let mut words = Vec::from_iter(handoff);
         if agent.worker.record.progress.conversation.as_ref() != Some(&agent.conversation.id) {
             words.extend(was_undone.then(|| messages::UNDONE.to_owned()));
@@ -86,8 +97,9 @@ impl<'a> Agent<'a> {
 
     pub fn task_message(&mut self) -> Result<String> {
         let (job, task) = (self.worker.job().clone(), self.worker.task().clone());
+        let is_in_group = self.worker.record.progress.is_in_group;
         let workspace = self.worker.workspace()?;
-        Ok(messages::task(self.prompt, &task, &job, &workspace.scope, &workspace.root))
+        Ok(messages::task(self.prompt, (&task, is_in_group), &job, &workspace.scope, &workspace.root))
     }
 
     /// How the files differ from those that the session last saw.

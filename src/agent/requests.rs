@@ -40,8 +40,7 @@ enum Sent {
 
 impl Agent<'_> {
     pub async fn complete(&mut self, tools: Tools) -> Result<Reply> {
-        let (job, cancel) = (self.worker.job().clone(), self.worker.signals.stop.clone());
-        let config = &job.config().engine;
+        let (config, cancel) = (self.config.clone(), self.worker.signals.stop.clone());
         let request = Request {
             model: &self.model.name,
             messages: &self.conversation.messages,

@@ -3,7 +3,7 @@
 use super::messages;
 use super::worker::Worker;
 use crate::job::check_failure;
-use crate::model::{Build, CheckResult, Code, Failure, NoticeCode, Oid, Result};
+use crate::model::{Build, CheckResult, Code, Diagnostic, Failure, NoticeCode, Oid, Result};
 use crate::policy::lifecycle::Progress;
 use crate::protocols::text::some_of;
 
@@ -27,11 +27,10 @@ impl Worker {
         let objection = self.find_objection().await?;
         self.record.report().await?;
         let Some(Objection { failure, advice, tally, allowed }) = objection else { return Ok(Review::Accepted) };
-        // Once its group has failed, what it is missing may be the work that failed.
-        let is_futile = self.record.state().notices().iter().any(|notice| notice.code == NoticeCode::KeptForRetry);
-        let can_repair = self.task().needs_model() && !is_futile;
+        let can_repair = self.can_repair();
         let progress = &mut self.record.progress;
-        progress.had_changes |= progress.commit.is_some() && failure.code != Code::OutOfScope;
+        progress.had_changes |=
+            progress.commit.is_some() && !matches!(failure.code, Code::OutOfScope | Code::GuardRefused);
         let returns = tally(progress);
         if !can_repair || *returns >= allowed {
             return Err(failure);
@@ -55,6 +54,7 @@ impl Worker {
             return Err(markers_failure(&marked));
         }
         self.require_filters(&commit).await?;
+        self.refusal(&self.weakenings(&commit, None).await?).map_or(Ok(()), Err)?;
         let Some(command) = self.task().check.clone().filter(|_| self.job().request.evolve.is_some()) else {
             return Ok(());
         };
@@ -112,7 +112,11 @@ impl Worker {
                 }
                 check => self.record.progress.check.insert(check?),
             };
-            if !check.passed {
+            let check = &check.clone();
+            if !check.passed && self.is_others_fault(check).await? {
+                // It runs again on the whole group's work.
+                self.record.progress.check = None;
+            } else if !check.passed {
                 let objection = repair(check_failure(check), messages::check_failed(check));
                 return Ok(objection.map(|objection| Objection {
                     allowed: if self.task().read_only { 0 } else { repairs },
@@ -120,10 +124,37 @@ impl Worker {
                 }));
             }
         }
-        if !is_empty {
-            self.warn_about(&commit).await?;
+        if is_empty {
+            return Ok(None);
         }
-        Ok(None)
+        let passed = self.record.progress.check.as_ref().filter(|check| check.passed);
+        let weakenings = self.weakenings(&commit, passed).await?;
+        let refusal = self.refusal(&weakenings);
+        if !weakenings.is_empty() && (refusal.is_some() || (self.can_repair() && self.record.progress.cautions == 0)) {
+            let advice = messages::weakened(&weakenings, refusal.is_some());
+            let failure = refusal.unwrap_or_else(|| Failure::new(Code::GuardRefused, &weakenings[0].message));
+            return Ok(Some(Objection { failure, advice, tally: |progress| &mut progress.cautions, allowed: 1 }));
+        }
+        self.job().store().warn(self.id(), weakenings).await?;
+        self.warn_about(&commit).await.map(|()| None)
+    }
+
+    /// Once its group has failed, what it is missing may be the work that failed.
+    fn can_repair(&self) -> bool {
+        let is_futile = self.record.state().notices().iter().any(|notice| notice.code == NoticeCode::KeptForRetry);
+        self.task().needs_model() && !is_futile
+    }
+
+    /// Whether a check fails only in files that other tasks of its group have to mend.
+    async fn is_others_fault(&self, check: &CheckResult) -> Result<bool> {
+        if !self.record.progress.is_in_group || self.task().read_only {
+            return Ok(false);
+        }
+        let (named, scope) = (self.executor.findings_of(check).await?, self.scope()?);
+        // A failed test says nothing of where its cause lies.
+        let is_elsewhere =
+            |finding: &Diagnostic| !scope.allows(&finding.path) && !finding.message.contains(" failed: ");
+        Ok(!named.is_empty() && named.iter().all(is_elsewhere))
     }
 
     /// Work in a plan is checked again when it lands, so it may use cached builds here. It never fails for good on them.

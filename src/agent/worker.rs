@@ -17,7 +17,7 @@ use crate::actors::ast::Ast;
 use crate::actors::git::UNFINISHED;
 use crate::actors::sandbox::Shell;
 use crate::git::task_ref;
-use crate::job::{Executor, Job, Record, check_failure, describe_work, saved_work};
+use crate::job::{Executor, Job, Record, check_failure, describe_work, saved_work, try_again};
 use crate::landing::apply_task;
 use crate::model::{Build, Code, Failure, Id, NoticeCode, Oid, Result, Scope, Task};
 use crate::policy::lifecycle::{Refusal, TaskPhase, Transition};
@@ -204,6 +204,18 @@ impl Worker {
             apply_task(job.store(), &job.git, self.record.state().clone()).await?;
         }
         Ok(Transition::Complete)
+    }
+
+    /// Returns whether another attempt is to begin.
+    pub async fn try_again(&mut self, failure: &Failure) -> Result<bool> {
+        let may_go_on = failure.code != Code::Crashed && self.record.progress.has_attempt_left(self.task());
+        if !may_go_on || self.save_unfinished().await.is_err() {
+            return Ok(false);
+        }
+        self.workspace = None;
+        self.record.report().await?;
+        let note = messages::earlier_attempt(failure, &self.record.progress);
+        try_again(&self.executor.job, &mut self.record, failure, note).await
     }
 
     /// An error means that the end could not be recorded, or that a restart may help.

@@ -16,8 +16,7 @@ use crate::files::{EditOptions, EditReport, Files};
 use crate::job::{Executor, ended};
 use crate::model::{Code, Failure, Oid, OrFail, Result, Scope};
 use crate::sandbox::{Command, Output, Spec};
-use crate::toolchain::is_manifest;
-use crate::worktree::{View, Worktree};
+use crate::worktree::{View, Worktree, setup_inputs};
 
 /// Quick turns share one checkpoint.
 const CHECKPOINT_DELAY: Duration = Duration::from_millis(500);
@@ -107,12 +106,10 @@ impl Workspace {
                 worktree.claim(&self.executor.id, &self.head)?;
             }
             self.scope.protect(worktree.submodule_paths())?;
-            if self.executor.job.config().project.setup.is_some() {
-                let entries = self.executor.job.git.repo.entries(&self.head).await?;
-                let paths = entries
-                    .iter()
-                    .filter(|entry| is_manifest(&entry.path))
-                    .map(|entry| worktree.tree().join(&entry.path));
+            if let Some(setup) = &self.executor.job.config().project.setup {
+                let inputs = setup_inputs(&self.executor.job.git.repo, setup, &self.head).await?;
+                let paths =
+                    inputs.iter().filter(|(_, content)| content.is_some()).map(|(path, _)| worktree.tree().join(path));
                 self.manifests = paths.map(|path| (path.clone(), modified(&path))).collect();
             }
             self.worktree = Some(Arc::new(Mutex::new(worktree)));
@@ -153,7 +150,7 @@ impl Workspace {
             worktree.lock().await.expect_stash(&saved)?;
         }
         let _turn = self.executor.job.command_turn(&self.executor.cancel).await?;
-        let command = Command { text: text.to_owned(), timeout, log: self.executor.new_log("command")?, log_after };
+        let command = Command { log_after, ..Command::new(text, timeout, self.executor.new_log("command")?) };
         let output = self.shell.run(command, self.executor.cancel.clone()).await?;
         self.busy += output.elapsed;
         ended(output)

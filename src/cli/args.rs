@@ -53,6 +53,9 @@ pub enum Command {
         #[command(flatten)]
         landing: Landing,
     },
+    /// Work until a command passes: each file that it complains of gets a worker, round after round
+    #[command(after_help = "Example:\n  brant fix \"mypy --strict src\" --check pytest")]
+    Fix(Fix),
     /// Explore the repository, and print a plan for you to review
     #[command(after_help = "Example:\n  brant draft \"Replace every unwrap() with a real error\" > plan.toml")]
     Draft {
@@ -335,6 +338,38 @@ pub struct Run {
     /// Only a runner with this label may take it; may be repeated
     #[arg(long)]
     pub label: Vec<String>,
+    /// Try up to N times, each from a clean start
+    #[arg(long, value_name = "N")]
+    pub attempts: Option<u32>,
+    /// Have a second worker judge the diff
+    #[arg(long)]
+    pub review: bool,
+    /// Use one of your [engines.NAME]
+    #[arg(long, value_name = "NAME")]
+    pub engine: Option<String>,
+    /// Let it add suppressions, remove tests and change the check's settings, with no warning
+    #[arg(long)]
+    pub allow_weakening: bool,
+    #[command(flatten)]
+    pub landing: Landing,
+}
+
+#[derive(Args)]
+pub struct Fix {
+    /// A compiler, linter or test command whose output names files
+    pub command: String,
+    /// The command that must pass before work lands [default: project.check]
+    #[arg(long, value_name = "CMD")]
+    pub check: Option<String>,
+    /// What to tell each worker; {item} is its file, and {findings} what is reported there
+    #[arg(long, value_name = "TEXT")]
+    pub prompt: Option<String>,
+    /// Let each worker change the paths that match; may be repeated [default: its own file]
+    #[arg(long, value_name = "GLOB")]
+    pub scope: Vec<String>,
+    /// Check the arguments and show the plan, without running anything
+    #[arg(long)]
+    pub dry_run: bool,
     #[command(flatten)]
     pub landing: Landing,
 }

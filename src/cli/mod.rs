@@ -70,6 +70,7 @@ fn run(context: &Context, command: Command) -> Result<Exit> {
             Command::Demo { engine } => demo::run(context, engine).await,
             Command::Run(arguments) => work::run(context, arguments).await,
             Command::Plan { file, dry_run, landing } => work::plan(context, &file, dry_run, landing).await,
+            Command::Fix(arguments) => work::fix(context, arguments).await,
             Command::List { all } => inspect::list(context, all).await,
             Command::Show(work) => inspect::show(context, &work.id).await,
             Command::Logs { work, follow } => inspect::logs(context, &work.id, follow).await,

@@ -73,6 +73,8 @@ impl Progress {
         if let EventKind::Reply { usage, .. } = &event.kind {
             *self.tokens.entry(event.id.clone()).or_default() += usage.total_tokens();
         }
+        // A plan may add tasks as it goes.
+        self.name_width = self.name_width.max(console::measure_text_width(&event.name).min(NAME_WIDTH));
         let name = console::pad_str(
             &first_line(&event.name, self.name_width),
             self.name_width,
@@ -107,6 +109,7 @@ impl Live {
                         .all
                         .println(format!("{mark} {name}  {used:>13}  {:>2}s  {what}", line.elapsed().as_secs()));
                     self.total.inc(1);
+                    self.total.set_length(self.total.length().unwrap_or(0).max(self.total.position()));
                 }
                 line.finish_and_clear();
                 self.lines.remove(&event.id).inspect(|line| self.all.remove(line));

@@ -40,8 +40,12 @@ fn task(task: &Outcome) -> Vec<String> {
     facts.extend(usage(task.usage));
     facts.extend(task.warnings.iter().map(|warning| format!("Warning: {warning}.")));
 
+    let has_broken_a_check = task.notices.iter().any(|notice| notice.code == NoticeCode::CheckBroken);
     let mut next = Vec::from_iter(
-        task.branch.as_ref().filter(|_| !task.applied).map(|branch| take(&task.id, branch, &task.notices)),
+        task.branch
+            .as_ref()
+            .filter(|_| !task.applied && !has_broken_a_check)
+            .map(|branch| take(&task.id, branch, &task.notices)),
     );
     next.extend(task.commit.as_ref().map(|_| [format!("brant diff {}", task.id), "see the change".into()]));
     if task.status != Status::Completed {
@@ -91,6 +95,19 @@ fn plan(plan: &PlanOutcome) -> Vec<String> {
         None if plan.tasks.iter().any(|task| task.check.is_some()) => None,
         tip => check(tip.as_ref(), plan.commit.is_some()),
     });
+    facts.extend(plan.goal.as_ref().filter(|_| plan.status.is_finished()).map(|goal| {
+        let command = first_line(&goal.command, 100);
+        match (goal.passed, &plan.error) {
+            (true, _) if plan.commit.is_none() && plan.error.is_some() => {
+                format!("The goal `{command}` passed before the work.")
+            }
+            (true, _) => format!("The goal `{command}` passes."),
+            (false, Some(error)) if error.code == brant::Code::GoalNotMet => {
+                indent(goal.digest.as_deref().unwrap_or_default())
+            }
+            (false, _) => format!("The goal `{command}` is not met."),
+        }
+    }));
     facts.extend(plan.applied.then(|| "The work is in your files.".to_owned()));
     let mut total = Usage::default();
     plan.tasks.iter().for_each(|task| total += task.usage);
@@ -178,6 +195,7 @@ pub fn preview(preview: &Preview) -> String {
             |label: &str, items: &[String]| (!items.is_empty()).then(|| format!("{label} {}", items.join(", ")));
         let notes = [
             task.staged.then(|| "staged".to_owned()),
+            task.sweep.as_ref().map(|sweep| format!("for each finding of {}", sweep.source)),
             listed("after", &task.after),
             listed("scope", &task.scope),
             listed("check", task.check.as_slice()),
@@ -194,6 +212,7 @@ pub fn preview(preview: &Preview) -> String {
         preview.base.short()
     ));
     lines.extend(preview.check.as_ref().map(|check| format!("Its check is `{check}`.")));
+    lines.extend(preview.goal.as_ref().map(|goal| format!("Its goal is `{goal}`.")));
     lines.extend(preview.warnings.iter().map(|warning| format!("Warning: {warning}.")));
     lines.join("\n")
 }

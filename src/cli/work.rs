@@ -7,26 +7,42 @@ use brant::{Code, Config, Failure, Id, Orchestrator, Result, Status, Task};
 use futures_util::TryStreamExt;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
-use super::args::{Evolve, Landing, Run};
+use super::args::{Evolve, Fix, Landing, Run};
 use super::context::{Context, Exit};
 use super::progress::Progress;
 use super::{output, report};
 
 pub async fn run(context: &Context, arguments: Run) -> Result<Exit> {
-    let Run { prompt, check, session, scope, read_only, effort, extension, tool, label, landing } = arguments;
+    let Run { prompt, check, session, scope, read_only, effort, extension, tool, label, landing, .. } = arguments;
     let mut task = Task::prompt(if prompt == "-" { context.read_text(Path::new("-"))? } else { prompt });
     (task.check, task.session, task.scope, task.read_only) = (check, session, scope, read_only);
     (task.effort, task.extensions, task.tools, task.labels) = (effort, extension, tool, label);
+    task.attempts = arguments.attempts;
+    task.review = arguments.review.then(String::new);
+    task.engine = arguments.engine;
+    task.allow_weakening = arguments.allow_weakening;
     start(context, Submission { task: Some(task), ..submission(context, &landing) }, landing.detach).await
 }
 
 pub async fn plan(context: &Context, file: &Path, dry_run: bool, landing: Landing) -> Result<Exit> {
-    let submission = with_plan(context, file, submission(context, &landing))?;
+    start_plan(context, with_plan(context, file, submission(context, &landing))?, dry_run, landing.detach).await
+}
+
+pub async fn fix(context: &Context, given: Fix) -> Result<Exit> {
+    let mut fix = brant::Fix::new(given.command);
+    fix.check = given.check;
+    fix.prompt = given.prompt;
+    fix.scope = given.scope;
+    let submission = Submission { fix: Some(fix), ..submission(context, &given.landing) };
+    start_plan(context, submission, given.dry_run, given.landing.detach).await
+}
+
+async fn start_plan(context: &Context, submission: Submission, dry_run: bool, detach: bool) -> Result<Exit> {
     match submission.plan()?.filter(|_| dry_run) {
         Some(plan) => context
             .out
             .result(&context.orchestrator().await?.preview(&plan, &submission.options()).await?, report::preview),
-        None => return start(context, submission, landing.detach).await,
+        None => return start(context, submission, detach).await,
     }
     Ok(Exit::Success)
 }

@@ -149,8 +149,13 @@ fn anser_layers(env: &Environment) -> Result<Vec<String>> {
 
 /// A variable has no type, so it is text where text fits, and else a TOML value.
 fn try_variable(section: &str, key: &str, text: &str) -> Result<Table> {
-    try_setting(section, key, text.into()).or_else(|failure| match text.parse::<Value>() {
-        Ok(value) if failure.message.contains("invalid type") => try_setting(section, key, value),
+    // BRANT_ENGINES__LARGE__URL is one field of a table.
+    let attempt = |value: Value| match key.split_once("__").filter(|_| section == "engines") {
+        Some((name, field)) => try_setting(section, name, Table::from_iter([(field.to_owned(), value)]).into()),
+        None => try_setting(section, key, value),
+    };
+    attempt(text.into()).or_else(|failure| match text.parse::<Value>() {
+        Ok(value) if failure.message.contains("invalid type") => attempt(value),
         _ => Err(failure),
     })
 }

@@ -1,14 +1,17 @@
 //! Settings. `config/default.toml` has the defaults; `layers` says how they are overridden.
 
+mod engines;
 mod environment;
 mod layers;
 mod outside;
 mod validate;
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
+pub use engines::NamedEngine;
 pub(crate) use environment::StoredEnvironment;
 pub use environment::{Environment, Secret};
 pub(crate) use layers::REPOSITORY_FILE;
@@ -21,6 +24,9 @@ pub use outside::{Extension, ExtensionsConfig, NatsConfig, ServerConfig, ToolHos
 pub struct Config {
     /// The model server.
     pub engine: EngineConfig,
+    /// More models, which a task asks for by name.
+    #[serde(default)]
+    pub engines: BTreeMap<String, NamedEngine>,
     /// Conversations that last over several tasks.
     pub session: SessionConfig,
     /// How commands are confined.
@@ -60,6 +66,40 @@ pub struct Config {
 }
 
 impl Config {
+    /// The settings for work on one of `engines`.
+    pub(crate) fn on_engine(&self, name: &str) -> crate::model::Result<Self> {
+        let named = engines::find(&self.engines, name)?.clone();
+        let own = &self.engine;
+        let engine = EngineConfig {
+            url: named.url,
+            model: named.model,
+            context_tokens: named.context_tokens,
+            api_key: named.api_key,
+            max_concurrent: named.max_concurrent.unwrap_or(own.max_concurrent),
+            reasoning_effort: named.reasoning_effort.unwrap_or_else(|| own.reasoning_effort.clone()),
+            extra: named.extra,
+            start_command: None,
+            stop_command: None,
+            restart_command: None,
+            replicas: Vec::new(),
+            ..own.clone()
+        };
+        // Another model of the same server shares its queue, and so must share its settings.
+        let is_same_server = engine.url == own.url;
+        let engine = match is_same_server {
+            true => EngineConfig {
+                model: engine.model,
+                context_tokens: engine.context_tokens,
+                reasoning_effort: engine.reasoning_effort,
+                extra: engine.extra,
+                ..own.clone()
+            },
+            false => engine,
+        };
+        let config = Self { engine, ..self.clone() };
+        config.validate().map(|()| config).map_err(|failure| failure.at(format!("engines.{name}")))
+    }
+
     /// Whether the user has asked for prompts, commands and results in traces.
     pub(crate) fn traces_content(&self) -> bool {
         let asked = self.env.get("OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT").unwrap_or_default();
@@ -72,6 +112,7 @@ impl Config {
         let variables = self.env.iter().filter(|(name, value)| is_secret(name) && value.len() >= 8);
         let secrets = [&self.engine.api_key, &self.nats.token, &self.nats.password]
             .into_iter()
+            .chain(self.engines.values().map(|engine| &engine.api_key))
             .flatten()
             .map(Secret::expose)
             .chain(variables.map(|(_, value)| value));
@@ -286,4 +327,7 @@ pub struct BudgetConfig {
     pub returns: u32,
     /// The most tasks of one plan at work or waiting for the engine.
     pub workers: usize,
+    /// One of `engines`, for the last of a task's several attempts.
+    #[serde(default)]
+    pub last_engine: Option<String>,
 }

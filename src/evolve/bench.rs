@@ -103,8 +103,7 @@ impl Bench<'_> {
     async fn run(&self, subject: &mut Subject) -> Result<f64> {
         let (Evolve { test_command, metric, metric_regex, .. }, job) = (self.request, &self.executor.job);
         let timeout = Duration::from_secs(job.config().project.check_timeout_secs);
-        let command =
-            Command { text: test_command.clone(), timeout, log: self.executor.new_log("measure")?, log_after: 0 };
+        let command = Command::new(test_command, timeout, self.executor.new_log("measure")?);
         let unmeasured = |why: String| {
             Failure::new(Code::Unmeasurable, format!("`{test_command}` gave no figure: {why}"))
                 .hint(format!("It runs at the repository's root, and its output is in {}.", command.log.display()))

@@ -22,6 +22,7 @@ use crate::actors::engine::Engine;
 use crate::agent::{Assignment, conversation_id};
 use crate::engine::{EngineState, EngineStatus, Model};
 use crate::git::task_ref;
+use crate::job::Access;
 use crate::job::Job;
 use crate::model::{Code, Failure, Id, Oid, OrFail, Result, Status};
 use crate::policy::lifecycle::{Refusal, TaskState, Transition};
@@ -203,7 +204,11 @@ impl Visit {
         std::fs::create_dir_all(&folder).or_fail(Code::Io, folder.display())?;
         let store = Store::open(&folder).await?;
         let services = Arc::new(services.with_config(config).with_store(store.clone()));
-        let mut job = Job::new(services, job, request, host.clone(), cache.git.clone(), self.engine.clone());
+        let named = task.progress().engine(task.task(), services.config.budget.last_engine.as_ref());
+        let mut engines = self.runner.root.engines(&services, named.cloned().map(Some)).await?;
+        let usual = |(engine, model)| (None, Access { engine, model, config: services.config.engine.clone() });
+        engines.0.extend(self.engine.clone().map(usual));
+        let mut job = Job::new(services, job, request, host.clone(), cache.git.clone(), engines);
         job.coordinators_checkout = Some(checkout);
         job.stop = self.cancel.clone();
 

@@ -17,7 +17,7 @@ pub use apply::undo_interrupted;
 pub use command::{Git, split_paths, update_index};
 pub use location::Location;
 pub use objects::{Change, Conflict, Stacked};
-pub use refs::{RefWriter, base_ref, refs_of, salvage_ref, start_ref, task_ref};
+pub use refs::{RefWriter, attempt_ref, base_ref, refs_of, salvage_ref, start_ref, task_ref};
 #[cfg(feature = "nats")]
 pub use repo::init;
 pub use repo::{Repo, version};

@@ -1,5 +1,7 @@
 //! Commits and trees. Nothing here needs a checkout.
 
+use std::collections::HashMap;
+
 use super::{Git, Repo, split_paths};
 use crate::model::{Code, Failure, Oid, Result};
 
@@ -166,6 +168,31 @@ impl Repo {
             .bytes()
             .await?;
         Ok(output.strip_prefix(b"blob\n").and_then(|content| content.strip_suffix(b"\n")).map(<[u8]>::to_vec))
+    }
+
+    /// Several files of a commit, in one run of git. One that it doesn't have is empty.
+    pub async fn read_files(&self, commit: &Oid, paths: &[&str]) -> Result<Vec<Vec<u8>>> {
+        let entries = self.entries(commit).await?;
+        let blobs: HashMap<_, _> = entries.iter().map(|entry| (entry.path.as_str(), entry.oid.as_str())).collect();
+        let wanted: String = paths.iter().map(|path| format!("{}\n", blobs.get(path).unwrap_or(&"none"))).collect();
+        let output = self.git().args(["cat-file", "--batch=%(objectsize)"]).input(wanted).bytes().await?;
+        let mut rest = &output[..];
+        let mut next = || {
+            let (heading, after) = rest.split_at(memchr::memchr(b'\n', rest)? + 1);
+            rest = after;
+            let (content, after) = rest.split_at_checked(str::from_utf8(heading).ok()?.trim().parse().ok()?)?;
+            rest = after.get(1..)?;
+            Some(content.to_vec())
+        };
+        Ok(paths.iter().map(|_| next().unwrap_or_default()).collect())
+    }
+
+    /// A commit with all that `top` has but for one change, unless that can't be taken out cleanly.
+    pub async fn without(&self, top: &Oid, change: &Change) -> Result<Option<Oid>> {
+        const MESSAGE: &str = "The work of the other tasks";
+        let undone = self.commit(&Oid::new(format!("{}^{{tree}}", change.base)), Some(&change.commit), MESSAGE).await?;
+        let merge = self.merge(&change.commit, top, &undone).await?;
+        if merge.conflicts.is_empty() { self.commit(&merge.tree, Some(top), MESSAGE).await.map(Some) } else { Ok(None) }
     }
 
     fn merging_git(&self) -> Git {

@@ -27,6 +27,11 @@ pub fn salvage_ref(id: &Id) -> String {
     format!("refs/brant/salvaged/{id}")
 }
 
+/// Keeps the work of an attempt that failed. They count from 1.
+pub fn attempt_ref(id: &Id, attempt: u32) -> String {
+    format!("refs/brant/attempts/{id}-{attempt}")
+}
+
 pub fn refs_of(id: &Id) -> [String; 4] {
     [task_ref(id), base_ref(id), start_ref(id), salvage_ref(id)]
 }

@@ -21,11 +21,13 @@ pub struct Base {
     pub is_snapshot: bool,
     /// Uncommitted files that it lacks, since they can't be read.
     pub unreadable: Vec<String>,
+    /// A folder of installed packages that it has, since git doesn't ignore it.
+    pub packages: Option<String>,
 }
 
 impl Base {
     pub fn committed(commit: Oid) -> Self {
-        Self { commit, is_snapshot: false, unreadable: Vec::new() }
+        Self { commit, is_snapshot: false, unreadable: Vec::new(), packages: None }
     }
 }
 
@@ -55,14 +57,20 @@ impl Repo {
         };
         let index = self.copy_index()?;
         let ((tree, unreadable), head) = tokio::try_join!(self.scan_readable(&index), head)?;
-        if let Some((committed, head)) = &head {
-            // The settings that `brant init` has just written are no reason for a branch that can't be merged.
-            if tree == *committed || self.changed_paths(committed, &tree).await? == [REPOSITORY_FILE] {
-                return Ok(Base { unreadable, ..Base::committed(head.clone()) });
-            }
+        let changed = match &head {
+            Some((committed, _)) if tree != *committed => self.changed_paths(committed, &tree).await?,
+            _ => Vec::new(),
+        };
+        // The settings that `brant init` has just written are no reason for a branch that can't be merged.
+        if let Some((_, head)) = head.as_ref().filter(|_| changed.is_empty() || changed == [REPOSITORY_FILE]) {
+            return Ok(Base { unreadable, ..Base::committed(head.clone()) });
         }
+        let installed = |path: &String| {
+            Some(path.strip_suffix("/pyvenv.cfg").or(path.strip_suffix("/.package-lock.json"))?.to_owned())
+        };
+        let packages = changed.iter().find_map(installed);
         let commit = self.commit(&tree, head.map(|(_, head)| head).as_ref(), LABEL).await?;
-        Ok(Base { commit, is_snapshot: true, unreadable })
+        Ok(Base { commit, is_snapshot: true, unreadable, packages })
     }
 
     /// The tree of the working files that aren't ignored.

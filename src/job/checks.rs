@@ -7,11 +7,12 @@ use futures_util::future::try_join_all;
 
 use super::executor::Executor;
 use crate::model::{Build, CheckResult, Code, EventKind, Failure, Notice, NoticeCode, Oid, Result};
+use crate::policy::condense::{cause_in, tests_passed};
 use crate::policy::lifecycle::Proof;
-use crate::protocols::text::{headline, some_of};
+use crate::protocols::text::{headline, printable, some_of};
 use crate::sandbox::Output;
 use crate::telemetry::spans;
-use crate::toolchain::{native, node};
+use crate::toolchain::{self, native, node};
 use crate::worktree::{Layer, View, Worktree};
 
 impl Executor {
@@ -134,7 +135,7 @@ impl Executor {
 
     async fn run_on_checkout(&self, text: &str, commit: &Oid, view: View, log: PathBuf) -> Result<(Worktree, Output)> {
         let worktree = self.check_out_for(commit, view).await?;
-        let output = self.run_once(text, self.spec(&worktree)?, log).await?;
+        let output = self.run_once(self.command(text, log), self.spec(&worktree)?).await?;
         Ok((worktree, output))
     }
 
@@ -145,18 +146,28 @@ impl Executor {
         let repeated =
             self.job.config().project.setup.as_ref().filter(|_| !outdated.is_empty() && view != View::Everything);
         let Some(setup) = repeated else { return self.check_out(commit, layer, view).await };
-        let message = format!(
-            "setup makes {} from the sources, so it ran again before each check; if that only holds dependencies, name it in project.shared",
-            some_of(&outdated)
-        );
+        let may_be_packages = outdated.iter().any(|path| !toolchain::is_named_as_output(path.as_ref()));
+        let advice = if may_be_packages { "; name in project.shared what only holds dependencies" } else { "" };
+        let message =
+            format!("setup makes {} from the sources, so it ran again before each check{advice}", some_of(&outdated));
         self.job.warn(Notice::new(NoticeCode::BuildAdded, message)).await?;
         let worktree = self.check_out(commit, layer, View::Repeat).await?;
         self.run_setup(setup, &worktree).await.map(|()| worktree)
     }
 }
 
+/// A warning if the check passes fewer tests than it did, to judge by its logs.
+pub fn fewer_tests(before: &CheckResult, after: &CheckResult) -> Option<Notice> {
+    let passed = |check: &CheckResult| {
+        std::fs::read(&check.log).ok().map(|log| tests_passed(&printable(&String::from_utf8_lossy(&log))))
+    };
+    let (before, now) = (passed(before)??, passed(after)?.unwrap_or(0));
+    let message = format!("`{}` passed {before} tests before the work, and passes {now} after it", after.command);
+    (now < before).then(|| Notice::new(NoticeCode::FewerTests, message))
+}
+
 pub fn check_failure(check: &CheckResult) -> Failure {
-    let cause = headline(check.digest.as_deref().unwrap_or_default(), 200);
+    let cause = headline(cause_in(check.digest.as_deref().unwrap_or_default()), 200);
     Failure::new(Code::CheckFailed, format!("the check `{}` failed: {cause}", headline(&check.command, 200)))
         .hint(format!("The log is {}. The work is kept: `brant diff` shows it.", check.log.display()))
 }

@@ -9,11 +9,10 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 use tracing::{Instrument, Span};
 
+use super::engines::Engines;
 use super::outside::Pythons;
-use crate::actors::engine::Engine;
 use crate::actors::git::Git;
 use crate::config::Config;
-use crate::engine::Model;
 use crate::extensions::Extensions;
 use crate::fleet::Bus;
 use crate::model::{Code, Failure, Id, Notice, OrFail, Result};
@@ -85,8 +84,7 @@ pub struct Job {
     pub request: Request,
     pub host: Arc<Host>,
     pub git: Git,
-    /// Absent if no task needs one.
-    pub engine: Option<(Engine, Model)>,
+    pub engines: Engines,
     /// Present on a runner, which hands its work in and lands nothing.
     pub coordinators_checkout: Option<String>,
     /// Stops all of its commands and workers.
@@ -109,14 +107,7 @@ pub struct Job {
 }
 
 impl Job {
-    pub fn new(
-        services: Arc<Services>,
-        id: Id,
-        request: Request,
-        host: Arc<Host>,
-        git: Git,
-        engine: Option<(Engine, Model)>,
-    ) -> Self {
+    pub fn new(services: Arc<Services>, id: Id, request: Request, host: Arc<Host>, git: Git, engines: Engines) -> Self {
         Self {
             coordinators_checkout: None,
             stop: CancellationToken::new(),
@@ -129,7 +120,7 @@ impl Job {
             request,
             host,
             git,
-            engine,
+            engines,
             seed: OnceCell::new(),
             instructions: OnceCell::new(),
             setup_turn: Mutex::new(()),

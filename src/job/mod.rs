@@ -2,14 +2,18 @@
 
 mod checks;
 mod context;
+mod engines;
 mod executor;
 mod outside;
 mod record;
 mod sandboxes;
 mod setup;
 mod signing;
+mod survey;
 
-pub use checks::check_failure;
+pub use checks::{check_failure, fewer_tests};
 pub use context::{Job, Services, take_turn, unless_cancelled};
+pub use engines::{Access, Engines};
 pub use executor::{Executor, ended};
-pub use record::{Record, abandon_task, describe_work, saved_work};
+pub use record::{Record, abandon_task, describe_work, saved_work, try_again};
+pub use survey::Survey;

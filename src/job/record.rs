@@ -2,8 +2,8 @@
 
 use super::context::Job;
 use crate::actors::git::{Git, Saved};
-use crate::git::Repo;
-use crate::model::{Code, EventKind, Failure, Id, Oid, Result};
+use crate::git::{Repo, attempt_ref, task_ref};
+use crate::model::{Code, EventKind, Failure, Id, NoticeCode, Oid, Result};
 use crate::policy::lifecycle::{Progress, Refusal, TaskPhase, TaskState, Transition};
 use crate::store::Store;
 
@@ -71,6 +71,32 @@ pub async fn saved_work(git: &Git, id: &Id, progress: &Progress) -> Result<Optio
         // The task was given a new base, and a crash came before its ref followed.
         _ => Ok(Some(Saved { commit: progress.commit.as_ref().unwrap_or(head).clone(), is_salvaged: false })),
     }
+}
+
+/// Sets a failed attempt aside and readies the next, if the task has one left and another try could help.
+pub async fn try_again(job: &Job, record: &mut Record, failure: &Failure, note: String) -> Result<bool> {
+    use Code::*;
+    let is_the_models =
+        matches!(failure.code, GaveUp | Looping | BadReplies | BudgetExhausted | ContextOverflow | NoChanges);
+    let is_the_works =
+        matches!(failure.code, CheckFailed | Conflict | OutOfScope | FindingsLeft | GuardRefused | ReviewRefused);
+    let is_futile = record.state.notices().iter().any(|notice| notice.code == NoticeCode::KeptForRetry);
+    if !(is_the_models || is_the_works)
+        || is_futile
+        || job.is_on_runner()
+        || !record.progress.has_attempt_left(record.state.task())
+    {
+        return Ok(false);
+    }
+    let (id, number) = (record.state.id().clone(), record.progress.earlier_attempts + 1);
+    job.git
+        .keep(Vec::from_iter(record.progress.commit.clone().map(|commit| (attempt_ref(&id, number), commit))))
+        .await?;
+    if record.try_step(Transition::TryAgain(failure.clone(), note)).await?.is_err() {
+        return Ok(false);
+    }
+    record.progress = record.state.progress().clone();
+    job.git.forget(vec![task_ref(&id)]).await.map(|()| true)
 }
 
 /// Ends a task whose worker can't, and keeps its work.

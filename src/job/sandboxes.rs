@@ -67,10 +67,13 @@ impl Executor {
         spec
     }
 
-    /// Runs one command in a sandbox of its own, with a check's time limit.
-    pub(super) async fn run_once(&self, text: &str, spec: Spec, log: PathBuf) -> Result<Output> {
-        let timeout = Duration::from_secs(self.job.config().project.check_timeout_secs);
-        let command = Command { text: text.to_owned(), timeout, log, log_after: 0 };
+    /// With a check's time limit.
+    pub(super) fn command(&self, text: &str, log: PathBuf) -> Command {
+        Command::new(text, Duration::from_secs(self.job.config().project.check_timeout_secs), log)
+    }
+
+    /// Runs one command in a sandbox of its own.
+    pub(super) async fn run_once(&self, command: Command, spec: Spec) -> Result<Output> {
         let (output, sandbox) = Sandbox::start(&self.job.host, &spec).await?.run(&command, &self.cancel).await?;
         if let Some(sandbox) = sandbox {
             sandbox.stop().await;

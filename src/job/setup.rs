@@ -38,7 +38,8 @@ impl Executor {
     async fn seed(&self) -> Result<Option<Arc<Layer>>> {
         let make = async || {
             let (layers, project) = (Layers(self.job.git.repo.clone()), &self.job.config().project);
-            let (layer, mut unmatched) = spans::within(spans::git("seed"), layers.seed(&project.shared)).await?;
+            let (layer, mut unmatched) =
+                spans::within(spans::git("seed"), layers.seed(&project.shared, project.setup.is_some())).await?;
             // Few projects have all of the defaults, and an entry may name what setup makes.
             let defaults = Config::defaults("").project.shared;
             unmatched.retain(|name| !defaults.contains(name) && project.setup.is_none() && !self.job.is_on_runner());
@@ -61,7 +62,7 @@ impl Executor {
         let is_allowed = !self.job.is_on_runner() || config.nats.setup_network || config.sandbox.network;
         let network = is_allowed && !config.is_offline;
         let spec = Spec { network, is_setup: true, ..worktree.spec(&self.job.host) };
-        let output = self.run_once(command, self.with_interpreters(spec), self.new_log("setup")?).await?;
+        let output = self.run_once(self.command(command, self.new_log("setup")?), self.with_interpreters(spec)).await?;
         if output.end.is_success() {
             return Ok(());
         }

@@ -2,14 +2,14 @@
 
 use std::sync::Arc;
 
-use super::apply::apply_plan;
 use super::branch::{land, settle};
-use super::confirm::{Doubt, confirm_own_checks, explain_red_tip};
-use super::round::{Piece, Reason, Rejection, Unit, changes};
-use crate::agent::messages::{commit_message, mend_clean_build, returned_for_check, returned_for_conflict};
+use super::round::{Piece, Reason, Rejection, Unit};
+use crate::agent::messages::{
+    commit_message, earlier_attempt, returned_for_check, returned_for_conflict, returned_for_group,
+};
 use crate::git::{Change, Conflict, Stacked, start_ref, task_ref};
-use crate::job::{Executor, Job, Record, check_failure, describe_work};
-use crate::model::{Build, CheckResult, Code, Failure, Id, Notice, NoticeCode, Oid, Result, Task};
+use crate::job::{Executor, Job, Record, check_failure, describe_work, try_again};
+use crate::model::{Action, Build, CheckResult, Code, Failure, Id, NoticeCode, Oid, Result, Task};
 use crate::policy::graph::Graph;
 use crate::policy::lifecycle::{
     Command, Landing, PlanState, PlanTransition, Progress, Proof, Refusal, TaskPhase, TaskState, Transition, Version,
@@ -20,29 +20,22 @@ use crate::telemetry::spans;
 
 pub struct Ledger {
     pub executor: Executor,
-    plan: PlanState,
+    pub(super) plan: PlanState,
     pub entries: Vec<Entry>,
-}
-
-pub enum Ending {
-    Completed,
-    /// It has a new task, and must be read again.
-    Grown,
 }
 
 /// What is kept in memory of each task.
 pub struct Entry {
     /// As of its hand-in.
     pub version: Version,
-    pub name: String,
-    pub kind: &'static str,
+    /// Without its prompt, which may be long.
+    pub task: Task,
     pub session: Option<String>,
     /// Open from the task's start until it has landed or failed.
     pub span: Option<spans::Lasting>,
     /// Where it starts next, if that is not the tip.
     pub restart_from: Option<Oid>,
-    check: Option<String>,
-    piece: Option<Piece>,
+    pub(super) piece: Option<Piece>,
 }
 
 impl Ledger {
@@ -63,12 +56,11 @@ impl Ledger {
             }
             ledger.entries.push(Entry {
                 version: task.version(),
-                name: task.task().name.clone(),
-                kind: task.task().action.kind(),
+                task: without_prompt(task.task()),
                 session: task.session().map(str::to_owned),
                 span: None,
-                restart_from: None,
-                check: task.task().check.clone(),
+                // The items of a group start where their findings were found.
+                restart_from: task.task().item().filter(|_| task.task().staged).map(|item| item.base.clone()),
                 piece: None,
             });
         }
@@ -87,20 +79,21 @@ impl Ledger {
             let failure = Failure::new(Code::BaseCheckFailed, check_failure(&check).at("before any change").message);
             return Err(failure.hint(format!("The log is {}. {fix}", check.log.display())));
         }
+        ledger.look_ahead(&tasks).await?;
         Ok((ledger, schedule, ended))
     }
 
-    fn job(&self) -> &Job {
+    pub(super) fn job(&self) -> &Job {
         &self.executor.job
     }
 
-    async fn step(&mut self, transition: PlanTransition) -> Result<()> {
+    pub(super) async fn step(&mut self, transition: PlanTransition) -> Result<()> {
         self.plan =
             self.job().store().plan_transition(self.plan.version(), transition).await?.map_err(Refusal::failure)?;
         Ok(())
     }
 
-    async fn check_tip(&mut self, build: Build) -> Result<Result<Proof, CheckResult>> {
+    pub(super) async fn check_tip(&mut self, build: Build) -> Result<Result<Proof, CheckResult>> {
         let guard = self.job().request.check.clone();
         let proven = self.executor.prove(self.tip(), &Vec::from_iter(&guard), build).await?;
         let result = proven.as_ref().map_or_else(Some, |proof| proof.result_of(guard.as_ref()));
@@ -136,17 +129,45 @@ impl Ledger {
             let is_built_on = graph.dependants[task].iter().any(|&other| graph.group_of[other] == graph.group_of[task]);
             self.entries[task].piece.clone().map(|piece| Piece { is_built_on, ..piece })
         };
-        let checks = group.iter().filter_map(|&task| self.entries[task].check.clone()).collect();
+        let checks = group.iter().filter_map(|&task| self.entries[task].task.check.clone()).collect();
         Unit { member, pieces: group.iter().filter_map(piece).collect(), checks, mends_part }
     }
 
     /// The tip with the unlanded work of these tasks on top, unless they have none.
     pub async fn stack_for(&self, task: usize, others: &[usize]) -> Result<Option<Result<Stacked, Conflict>>> {
-        let pieces: Vec<_> = others.iter().filter_map(|&other| self.entries[other].piece.clone()).collect();
-        if pieces.is_empty() {
+        let changes = self.changes_of(others);
+        if changes.is_empty() {
             return Ok(None);
         }
-        Ok(self.job().git.stack(self.id(task), self.tip().clone(), vec![changes(&pieces)]).await?.pop())
+        Ok(self.job().git.stack(self.id(task), self.tip().clone(), vec![changes]).await?.pop())
+    }
+
+    pub fn changes_of(&self, tasks: &[usize]) -> Vec<Change> {
+        tasks.iter().filter_map(|&task| Some(self.entries[task].piece.as_ref()?.change.clone())).collect()
+    }
+
+    /// `top`, which holds the task's work, without that work. The task's own base will do if it can't be taken out.
+    pub async fn others_work(&self, task: usize, top: &Oid) -> Result<Oid> {
+        let Some(Piece { change, .. }) = &self.entries[task].piece else { return Ok(top.clone()) };
+        Ok(self.job().git.repo.without(top, change).await?.unwrap_or_else(|| change.base.clone()))
+    }
+
+    /// Adds tasks to the plan, which must then be read again.
+    pub(super) async fn grow(&mut self, tasks: Vec<Task>, is_in_group: bool) -> Result<()> {
+        let (job, trace_id) = (self.job(), self.plan.trace_id());
+        let new = |task| {
+            TaskState::new(Id::for_task(), task, Some(job.id.clone()), job.host.level(), trace_id).in_group(is_in_group)
+        };
+        let born: Vec<_> = tasks.into_iter().map(new).collect();
+        let bases = born.iter().filter_map(|task| Some((start_ref(task.id()), task.task().item()?.base.clone())));
+        job.git.keep(bases.collect::<Vec<_>>()).await?;
+        self.step(PlanTransition::Grow(born)).await
+    }
+
+    /// The first of `stem-1`, `stem-2` and so on that no task has.
+    pub(super) fn free_name(&self, stem: &str) -> String {
+        let is_free = |name: &String| self.entries.iter().all(|entry| entry.task.name != *name);
+        (1..).map(|number| format!("{stem}-{number}")).find(is_free).unwrap_or_default()
     }
 
     /// Reads how a task stands: its work if it has handed in, else its failure.
@@ -247,11 +268,17 @@ impl Ledger {
         let (job, id) = (&executor.job, &executor.id);
         let mut record = Record::read(job.store(), id).await?;
         let mut progress = record.progress.clone();
+        let own_errors = if let Reason::GroupCheck(_, own) = &reason { Some(own.clone()) } else { None };
         let failure = match reason {
             Reason::Conflict(paths) => conflict_failure(&paths),
-            Reason::Check(mut check) => {
+            Reason::Findings(failure, news) => {
+                progress.news = Some(news);
+                failure
+            }
+            Reason::Check(mut check) | Reason::GroupCheck(mut check, _) => {
                 check.log = executor.copy_log("check", &check.log).await.unwrap_or(check.log);
-                progress.news = Some(returned_for_check(&check));
+                progress.news =
+                    Some(own_errors.map_or_else(|| returned_for_check(&check), |own| returned_for_group(&check, &own)));
                 let is_the_bases = self.red().is_some_and(|red| red.command == check.command);
                 let failure = if is_the_bases { self.red_base_failure() } else { check_failure(&check) };
                 progress.check = Some(check);
@@ -264,10 +291,15 @@ impl Ledger {
         } else if has_try {
             // A command or a rewrite would only do the same again.
             let base = progress.base.as_ref().unwrap_or(&onto);
-            has_try = failure.code == Code::Conflict || !job.git.repo.changed_paths(base, &onto).await?.is_empty();
+            let has_moved =
+                failure.code != Code::FindingsLeft && !job.git.repo.changed_paths(base, &onto).await?.is_empty();
+            has_try = failure.code == Code::Conflict || has_moved;
             progress.news = None;
             progress.had_changes = true;
             job.git.keep([(start_ref(id), onto)]).await?;
+        }
+        if !has_try && try_again(job, &mut record, &failure, earlier_attempt(&failure, &progress)).await? {
+            return Ok(Ok(()));
         }
         let files = progress.commit.clone().or(progress.head.clone()).filter(|_| has_try);
         let transition = match has_try {
@@ -281,68 +313,11 @@ impl Ledger {
         let Some(files) = files else { return Ok(Err(failure)) };
         job.git.keep([(task_ref(id), files)]).await.map(Ok)
     }
+}
 
-    /// For a plan whose tasks have all landed.
-    pub async fn complete_plan(&mut self, graph: &Graph) -> Result<Ending> {
-        let proof = loop {
-            let doubt = match self.check_tip(Build::Clean).await? {
-                Err(check) => explain_red_tip(&self.executor, check, graph).await?,
-                Ok(proof) => match confirm_own_checks(&self.executor, self.tip(), graph).await? {
-                    None => break proof,
-                    doubt => doubt,
-                },
-            };
-            if let Some(doubt) = doubt {
-                return self.hand_back(doubt).await;
-            }
-        };
-        self.step(PlanTransition::Confirm(proof)).await?;
-        if self.job().request.apply {
-            apply_plan(self.job().store(), &self.job().git, &self.job().id).await?;
-        }
-        self.step(PlanTransition::Complete).await.map(|()| Ending::Completed)
-    }
-
-    /// Adds a task in the culprit's session, since landed work can't be sent back. Without a model the plan fails.
-    async fn hand_back(&mut self, Doubt { check, failure, culprit }: Doubt) -> Result<Ending> {
-        const MENDING: &str = "clean-build-";
-        self.step(PlanTransition::Checked(check.clone())).await?;
-        let earlier = self.entries.iter().filter(|entry| entry.name.starts_with(MENDING)).count();
-        let has_try = earlier < self.job().config().budget.returns as usize;
-        let Some(culprit) = culprit.filter(|culprit| culprit.task().needs_model() && has_try) else {
-            return Err(failure);
-        };
-        let name = (1..)
-            .map(|number| format!("{MENDING}{number}"))
-            .find(|name| self.entries.iter().all(|entry| entry.name != *name));
-        let Task { scope, effort, budget, labels, .. } = culprit.task().clone();
-        let task = Task {
-            check: Some(check.command.clone()),
-            session: culprit.session().map(str::to_owned),
-            scope,
-            effort,
-            budget,
-            labels,
-            ..Task::prompt(mend_clean_build(&culprit.task().name, &check)).named(name.unwrap_or_default())
-        };
-        let (plan, level) = (Some(self.job().id.clone()), self.job().host.level());
-        let born = TaskState::new(Id::for_task(), task, plan, level, self.plan.trace_id());
-        self.step(PlanTransition::Grow(vec![born])).await.map(|()| Ending::Grown)
-    }
-
-    /// What has landed of a plan that failed may be merged too, so it gets the same last check.
-    pub async fn confirm_part(&mut self) -> Result<()> {
-        if self.plan.branch().is_some() && self.plan.check().is_some_and(CheckResult::is_warm) {
-            self.check_tip(Build::Clean).await.map(drop)?;
-        }
-        Ok(())
-    }
-
-    pub async fn warn_if_unapplied(&self) -> Result<()> {
-        let is_due = self.job().request.apply && self.plan.branch().is_some() && !self.plan.is_whole();
-        let notice = Notice::new(NoticeCode::NotApplied, "nothing was applied, since the plan did not complete");
-        self.job().store().warn(&self.job().id, is_due.then_some(notice)).await
-    }
+fn without_prompt(task: &Task) -> Task {
+    let action = if task.needs_model() { Action::Prompt(String::new()) } else { task.action.clone() };
+    Task { action, ..task.clone() }
 }
 
 /// Moves a model's work onto a new base, and adds its conflicts to the news. Returns whether a model can settle those.

@@ -7,7 +7,7 @@ use std::collections::HashSet;
 
 use crate::git::{Change, Conflict, Stacked};
 use crate::job::Executor;
-use crate::model::{Build, CheckResult, Id, Oid, Result};
+use crate::model::{Build, CheckResult, Failure, Id, Oid, Result};
 use crate::policy::lifecycle::Proof;
 
 /// Work that lands together or not at all: one task, or a staged group.
@@ -67,6 +67,10 @@ pub struct Rejection {
 pub enum Reason {
     Conflict(Vec<String>),
     Check(CheckResult),
+    /// Its group's check fails, with these errors in its own files.
+    GroupCheck(CheckResult, String),
+    /// Findings are left in its files. The text is for its worker.
+    Findings(Failure, String),
 }
 
 impl From<Conflict> for Rejection {

@@ -117,13 +117,17 @@ codes! {
     GaveUp "gave_up" Work "The worker said that it can't do the task." "Read its reason, then narrow or correct the task.";
     NoChanges "no_changes" Work "A task that had to change something changed nothing." "Make the task more specific, or set allow_empty = true.";
     OutOfScope "out_of_scope" Work "A change lies outside the task's scope, or in a protected path." "Widen the task's scope, or tell the worker to leave those files alone.";
-    CommandFailed "command_failed" Work "The command of a `run` task failed." "Read its output with `brant logs`.";
+    CommandFailed "command_failed" Work "The command of a `run` task failed, or that of a sweep named no file." "Read its output with `brant logs`.";
     SetupFailed "setup_failed" Work "The project's setup command failed." "Read its log, and correct project.setup or the manifest.";
     DiskFull "disk_full" Passing "The free space under BRANT_HOME is below its floor." "Free some space, or lower sandbox.min_free_disk_mib.";
     CheckFailed "check_failed" Work "The check failed on the work." "Read the check's log; `brant diff` shows the work, which is kept.";
     BaseCheckFailed "base_check_failed" Work "The plan's check fails before any change." "Make the check pass first, or set allow_red_base = true.";
     Conflict "conflict" Work "The work doesn't merge." "Give tasks that change the same lines an order with `after`.";
     BudgetExhausted "budget_exhausted" Work "The task used up its turns, tokens or time." "`brant resume` gives it as much again.";
+    GoalNotMet "goal_not_met" Work "Every task is done, and the plan's goal still fails." "Resume the plan with a task that mends what is left.";
+    FindingsLeft "findings_left" Work "Findings remain that the workers did not mend." "`brant resume` tries them again.";
+    GuardRefused "guard_refused" Work "The work passes by weakening its check." "If that is meant, give the task allow_weakening = true.";
+    ReviewRefused "review_refused" Work "The reviewer kept returning the work." "Read its reasons; `brant diff` shows the work, which is kept.";
     NotBetter "not_better" Work "No gain beyond the noise was measured." "Every candidate is kept, and `brant resume` with the run's id tries as many again.";
     Unmeasurable "unmeasurable" Work "The test command failed, or printed no finite metric." "Run it by hand, and check the metric's name.";
     DependencyFailed "dependency_failed" Work "A task that this one needs did not complete." "Mend that task first.";

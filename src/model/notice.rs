@@ -61,7 +61,7 @@ pub enum NoticeCode {
     Unsigned,
     /// A task's check stopped passing with a task that comes after it.
     CheckSuperseded,
-    /// Another task's check stopped passing when this task landed.
+    /// A check stopped passing when this task landed.
     CheckBroken,
     /// A command or rewrite had changes, and made none when it ran again on other tasks' work.
     NothingLeftToChange,
@@ -83,6 +83,16 @@ pub enum NoticeCode {
     UnsavedChanges,
     /// The work removes or disables tests.
     TestsRemoved,
+    /// The work tells a linter or a compiler to ignore something.
+    SuppressionAdded,
+    /// The work changes the check's own script or settings.
+    CheckChanged,
+    /// The work takes most of a file away.
+    FileGutted,
+    /// The check passes fewer tests than it did before.
+    FewerTests,
+    /// The plan's goal passes before any work.
+    GoalMetAlready,
     /// A rewrite passed over something.
     RewriteIncomplete,
     /// An outside MCP server failed.

@@ -37,6 +37,9 @@ pub struct Outcome {
     pub check: Option<CheckResult>,
     /// What the model calls cost.
     pub usage: Usage,
+    /// How often it was begun from a clean start.
+    #[serde(default)]
+    pub attempts: u32,
     /// How its commands were confined.
     pub sandbox: SandboxLevel,
     /// The OpenTelemetry trace that holds its spans.
@@ -68,6 +71,9 @@ pub struct PlanOutcome {
     pub applied: bool,
     /// The check of the branch's tip.
     pub check: Option<CheckResult>,
+    /// The latest run of its goal, if it has one.
+    #[serde(default)]
+    pub goal: Option<CheckResult>,
     /// The tasks, in the plan's order.
     pub tasks: Vec<Outcome>,
     /// How its commands were confined.

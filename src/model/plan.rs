@@ -2,12 +2,20 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::findings::{Item, Source, Sweep};
+
 /// A graph of tasks whose work lands on one branch.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Plan {
     /// Must pass on the merged tree before each landing. The default is `project.check`.
     pub check: Option<String>,
+    /// May fail before the work. The plan completes only if it passes on the tip.
+    #[serde(default)]
+    pub goal: Option<String>,
+    /// What becomes of work that weakens its check. By default that is a warning, unless it silences a finding.
+    #[serde(default)]
+    pub guards: Option<Guards>,
     /// Where the work lands. The default is `brant/<plan id>`.
     pub branch: Option<String>,
     /// Globs of paths that no task may change.
@@ -16,6 +24,49 @@ pub struct Plan {
     pub allow_red_base: bool,
     /// The tasks, in the order in which they are preferred.
     pub tasks: Vec<Task>,
+}
+
+/// What becomes of work that passes by weakening its check, once its worker has been told.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Guards {
+    /// It lands, with a warning.
+    Warn,
+    /// It fails.
+    Refuse,
+}
+
+/// Work until a command passes.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Fix {
+    /// A compiler, linter or test command. Each file that it names gets a worker.
+    pub command: String,
+    /// Must pass before work lands. The default is `project.check`.
+    pub check: Option<String>,
+    /// What to tell each worker besides its findings.
+    pub prompt: Option<String>,
+    /// Globs of what each worker may change. The default is its own file.
+    #[serde(default)]
+    pub scope: Vec<String>,
+}
+
+impl Fix {
+    /// For this command.
+    pub fn new(command: impl Into<String>) -> Self {
+        Self { command: command.into(), ..Self::default() }
+    }
+}
+
+impl From<Fix> for Plan {
+    fn from(Fix { command, check, prompt, scope }: Fix) -> Self {
+        let prompt =
+            prompt.unwrap_or_else(|| "Mend what is reported in {item}, without changing what the code does.".into());
+        let task = Task { scope, ..Task::prompt(prompt).named("fix").for_each_finding(&command) };
+        Self { check, goal: Some(command), guards: Some(Guards::Refuse), allow_red_base: true, ..Self::new([task]) }
+    }
 }
 
 impl Plan {
@@ -48,6 +99,30 @@ pub struct Task {
     pub after: Vec<String>,
     /// A glob: the task is repeated for each match, which replaces `{item}`.
     pub for_each: Option<String>,
+    /// The task is repeated for each file in which this finds something, round after round, until it finds nothing.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sweep: Option<Sweep>,
+    /// The most rounds of a `sweep`. The default is 10.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rounds: Option<u32>,
+    /// This many of a `for_each` or a `sweep` go first. If none succeeds, the rest never start.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pilot: Option<usize>,
+    /// How often it may be tried from a clean start. The default is once.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub attempts: Option<u32>,
+    /// A second worker judges the diff against the prompt, with these further instructions, which may be empty.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub review: Option<String>,
+    /// It may add suppressions, remove tests and change the check's settings, with no warning.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub allow_weakening: bool,
+    /// One of the user's `[engines.NAME]`, in place of `[engine]`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub engine: Option<String>,
+    /// The engine of the last of several attempts, in place of `budget.last_engine`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub last_engine: Option<String>,
     /// Globs of the paths that it may change. Empty means all.
     #[serde(default)]
     pub scope: Vec<String>,
@@ -78,9 +153,24 @@ pub struct Task {
     /// Only a runner with all of these in its `nats.labels` takes it. Without runners they mean nothing.
     #[serde(default)]
     pub labels: Vec<String>,
+    /// Why its plan added it while running, if it did.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) added: Option<Added>,
     /// The file and line that declared it, for error messages.
     #[serde(skip)]
     pub(crate) origin: Option<String>,
+}
+
+/// A task that no plan file has.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Added {
+    /// It mends some findings of a sweep.
+    Item(Box<Item>),
+    /// It makes a staged group pass.
+    Closing,
+    /// It mends a tip that passed only on cached build output.
+    CleanBuild,
 }
 
 impl Task {
@@ -105,6 +195,15 @@ impl Task {
             action,
             after: Vec::new(),
             for_each: None,
+            sweep: None,
+            rounds: None,
+            pilot: None,
+            attempts: None,
+            review: None,
+            allow_weakening: false,
+            engine: None,
+            last_engine: None,
+            added: None,
             scope: Vec::new(),
             check: None,
             staged: false,
@@ -146,6 +245,38 @@ impl Task {
     pub fn check(mut self, command: impl Into<String>) -> Self {
         self.check = Some(command.into());
         self
+    }
+
+    /// Repeats it for each file that `command` reports something in, until it reports nothing.
+    #[must_use]
+    pub fn for_each_finding(mut self, command: impl Into<String>) -> Self {
+        self.sweep = Some(Sweep::new(Source::Command(command.into())));
+        self
+    }
+
+    /// A task that finishes this one's work, with the same model and limits.
+    pub(crate) fn follow_up(&self, prompt: String, why: Added) -> Self {
+        let Self { effort, budget, labels, engine, last_engine, attempts, allow_weakening, .. } = self.clone();
+        Self {
+            effort,
+            budget,
+            labels,
+            engine,
+            last_engine,
+            attempts,
+            allow_weakening,
+            added: Some(why),
+            ..Self::prompt(prompt)
+        }
+    }
+
+    pub(crate) fn item(&self) -> Option<&Item> {
+        if let Some(Added::Item(item)) = &self.added { Some(item) } else { None }
+    }
+
+    /// The name of the task in the plan file that it was made from.
+    pub(crate) fn family(&self) -> &str {
+        self.name.split_once(':').map_or(&self.name, |(template, _)| template)
     }
 
     /// The name of a lone task that was given none.

@@ -73,6 +73,12 @@ impl Globs {
         self.matches(path) || path.match_indices('/').any(|(end, _)| self.matches(&path[..end]))
     }
 
+    /// The places of the patterns that cover `path`.
+    pub fn covering(&self, path: &str) -> impl Iterator<Item = usize> {
+        let folders = path.match_indices('/').map(|(end, _)| &path[..end]);
+        folders.chain([path]).flat_map(|path| self.set.matches(path))
+    }
+
     pub fn is_empty(&self) -> bool {
         self.patterns.is_empty()
     }

@@ -16,6 +16,7 @@ use crate::worktree::{ignored_paths, shared_globs};
 
 /// Each grant may bring the check to the next thing that it lacks.
 const ROUNDS: usize = 4;
+const SHOWN_BYTES: usize = 1200;
 const LOG_BYTES: usize = 256 << 10;
 
 /// What [`Orchestrator::try_check`] found.
@@ -51,9 +52,9 @@ impl std::fmt::Display for Setting {
 }
 
 /// One run of the check.
-struct Run {
-    failure: Option<Failure>,
-    output: String,
+pub(super) struct Run {
+    pub failure: Option<Failure>,
+    pub output: String,
     notices: Vec<Notice>,
 }
 
@@ -61,7 +62,8 @@ impl Orchestrator {
     /// Runs `check` on the files in `dir` as it would run on finished work. If it fails, it runs again with what its
     /// output asks for: paths, variables and ignored files, or else the network. It never has both, and no model is used.
     pub async fn try_check(&self, dir: &Path, check: &str) -> Result<CheckTrial> {
-        let first = self.run_with(dir, check, &BTreeSet::new()).await?;
+        self.require_ignored_packages(dir).await?;
+        let first = self.run_with(&Options::new(dir), check, &BTreeSet::new()).await?;
         let mut trial =
             CheckTrial { failure: first.failure, missing: Vec::new(), settings: Vec::new(), notices: first.notices };
         let Some(failure) = &mut trial.failure else { return Ok(trial) };
@@ -81,7 +83,10 @@ impl Orchestrator {
         let clues = clues_in(&first.output);
         let mut grants = self.find_offline_grants(dir, check, &first.output, clues_in).await?;
         let network = BTreeSet::from([Grant::Network]);
-        if grants.is_empty() && clues.wants_network() && self.run_with(dir, check, &network).await?.failure.is_none() {
+        if grants.is_empty()
+            && clues.wants_network()
+            && self.run_with(&Options::new(dir), check, &network).await?.failure.is_none()
+        {
             grants = network;
         }
         if grants.is_empty() {
@@ -89,6 +94,8 @@ impl Orchestrator {
             let (missing, advice) = explain(&clues, output, failure.code);
             trial.missing.extend(missing);
             failure.hint = advice;
+            // Its log goes with its record.
+            failure.message += &format!("\n{}", head_and_tail(first.output.trim(), SHOWN_BYTES));
             return Ok(trial);
         }
         trial.missing = grants.iter().map(Grant::lack).collect();
@@ -104,6 +111,29 @@ impl Orchestrator {
             };
         }
         Ok(trial)
+    }
+
+    /// Installed packages that git doesn't ignore would become part of every task's base, and work only at their own path.
+    async fn require_ignored_packages(&self, dir: &Path) -> Result<()> {
+        let repo = self.git(dir).await?.repo;
+        let untracked = repo.git().args([
+            "ls-files",
+            "-z",
+            "--others",
+            "--exclude-standard",
+            "--directory",
+            "--no-empty-directory",
+        ]);
+        let holds_packages =
+            |path: &&String| !path.ends_with("vendor/") && toolchain::holds_packages(&repo.root.join(path));
+        match untracked.paths().await?.iter().find(holds_packages) {
+            None => Ok(()),
+            Some(path) => Err(Failure::new(
+                Code::InvalidConfig,
+                format!("{path} holds installed packages, and git doesn't ignore it"),
+            )
+            .hint(format!("Add {path} to .gitignore, or to .git/info/exclude."))),
+        }
     }
 
     /// The fewest of the grants that the output suggests with which the check passes, if there are any.
@@ -122,14 +152,14 @@ impl Orchestrator {
                 break;
             }
             grants.extend(suggested);
-            let run = self.run_with(dir, check, &grants).await?;
+            let run = self.run_with(&Options::new(dir), check, &grants).await?;
             if run.failure.is_some() {
                 output = run.output;
                 continue;
             }
             for grant in grants.clone() {
                 grants.remove(&grant);
-                if grants.is_empty() || self.run_with(dir, check, &grants).await?.failure.is_some() {
+                if grants.is_empty() || self.run_with(&Options::new(dir), check, &grants).await?.failure.is_some() {
                     grants.insert(grant);
                 }
             }
@@ -138,7 +168,7 @@ impl Orchestrator {
         Ok(BTreeSet::new())
     }
 
-    async fn run_with(&self, dir: &Path, check: &str, grants: &BTreeSet<Grant>) -> Result<Run> {
+    pub(super) async fn run_with(&self, options: &Options, check: &str, grants: &BTreeSet<Grant>) -> Result<Run> {
         let mut config = self.config().clone();
         // Checks run on this machine, whoever does the work.
         config.nats.url = None;
@@ -148,7 +178,7 @@ impl Orchestrator {
         grants.iter().for_each(|grant| grant.apply_to(&mut config));
         let trial = self.with_config(config)?;
         let task = Task { check: Some(check.to_owned()), ..Task::run("true").named("doctor") };
-        let id = Box::pin(trial.dispatch(task, Options::new(dir))).await?;
+        let id = Box::pin(trial.dispatch(task, Options { apply: false, ..options.clone() })).await?;
         let Work::Task(outcome) = trial.wait(&id).await? else { unreachable!("a task was dispatched") };
         let log = outcome.check.and_then(|check| std::fs::read(check.log).ok()).map(|bytes| from_bytes(&bytes));
         let output = log.or(outcome.error.as_ref().map(|error| error.message.clone())).unwrap_or_default();
@@ -183,6 +213,10 @@ fn explain(clues: &Clues<'_>, output: Option<&String>, code: Code) -> (Option<St
         _ if clues.wants_tmp() => (
             Some("a /tmp of its own, which Landlock can't give".to_owned()),
             "Have it use $TMPDIR, install bubblewrap, or set sandbox.write = [\"/tmp\"].",
+        ),
+        _ if clues.wants_terminal() => (
+            Some("terminals of its own, which Landlock can't give".to_owned()),
+            "Install bubblewrap, or set sandbox.write = [\"/dev/ptmx\", \"/dev/pts\"], which opens your other terminals to commands too.",
         ),
         Some(path) => (
             Some(format!("{path}, which is built from the sources")),

@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::handle::Orchestrator;
-use crate::git::refs_of;
+use crate::git::{attempt_ref, refs_of};
 use crate::model::{Id, Result, Status, Work};
 use crate::policy::lifecycle::TaskState;
 use crate::worktree::sweep;
@@ -97,7 +97,12 @@ impl Orchestrator {
             for task in tasks.iter().filter(|task| task.may_have_more_work()) {
                 git.recover(task.id()).await?;
             }
-            git.forget(ids.iter().flat_map(|id| refs_of(id)).collect()).await?;
+            let attempts = |task: &TaskState| {
+                (1..=task.progress().earlier_attempts)
+                    .map(|attempt| attempt_ref(task.id(), attempt))
+                    .collect::<Vec<_>>()
+            };
+            git.forget(ids.iter().flat_map(|id| refs_of(id)).chain(tasks.iter().flat_map(attempts)).collect()).await?;
         }
         for id in ids {
             let _ = std::fs::remove_dir_all(self.store().logs(id));

@@ -17,14 +17,15 @@ const NETWORK: &[&str] = &[
     "couldn't resolve",
     "connection refused",
     "eai_again",
-    "enotfound",
+    " enotfound",
+    "from versions: none",
     "enetunreach",
     "econnrefused",
     "unknownhost",
     "offline",
     "goproxy=off",
     "network connectivity",
-    "socket",
+    "socketexception",
     "listen eperm",
     "local ip",
     "wildcard ip",
@@ -130,6 +131,12 @@ impl Clues<'_> {
         let is_denied =
             |line: &str| line.contains("/tmp") && (line.contains("ermission denied") || line.contains("EACCES"));
         !self.host.keeps_paths() && self.text.lines().any(is_denied)
+    }
+
+    /// Whether it opens a terminal, which under Landlock would give it the user's others too.
+    pub fn wants_terminal(&self) -> bool {
+        !self.host.keeps_paths()
+            && ["openpty", "pty devices", "pseudo-terminal", "/dev/ptmx"].iter().any(|sign| self.text.contains(sign))
     }
 
     pub fn is_output(&self, path: &str) -> bool {

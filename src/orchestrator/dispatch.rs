@@ -5,14 +5,12 @@ use std::collections::BTreeSet;
 use tracing::{Instrument, Span};
 
 use super::handle::{Options, Orchestrator};
-use crate::actors::engine::Engine;
 use crate::actors::git::Git;
-use crate::ast::Compiled;
+use crate::ast::{Compiled, Query};
 use crate::config::StoredEnvironment;
-use crate::engine::Model;
 use crate::git::{Base, Repo, base_ref};
-use crate::job::Job;
-use crate::model::{Action, Code, Failure, Globs, Id, Notice, NoticeCode, Plan, Result, Task};
+use crate::job::{Engines, Job};
+use crate::model::{Action, Code, Failure, Globs, Id, Notice, NoticeCode, Plan, Result, Source, Task};
 use crate::policy::graph::{self, Graph};
 use crate::policy::lifecycle::{PlanState, TaskState};
 use crate::protocols::text::headline;
@@ -23,10 +21,15 @@ use crate::telemetry::spans;
 impl Orchestrator {
     /// Starts one task, and returns as soon as it is recorded. Its result lands on `brant/<id>`.
     pub async fn dispatch(&self, mut task: Task, options: Options) -> Result<Id> {
-        if !task.after.is_empty() || task.for_each.is_some() || task.staged {
+        if !task.after.is_empty()
+            || task.for_each.is_some()
+            || task.sweep.is_some()
+            || task.pilot.is_some()
+            || task.staged
+        {
             return Err(Failure::new(
                 Code::InvalidInput,
-                "`after`, `for_each` and `staged` mean nothing outside a plan",
+                "`after`, `for_each`, `pilot` and `staged` mean nothing outside a plan",
             )
             .hint("Dispatch a plan."));
         }
@@ -63,20 +66,25 @@ impl Orchestrator {
         let span = joined(spans::plan(&id), options.traceparent.as_deref());
         let ready = async {
             let (git, base) = self.survey(&options).await?;
-            let (tasks, _) = expand(&plan, &git.repo, &base).await?;
+            let (tasks, graph) = expand(&plan, &git.repo, &base).await?;
             let (host, engine) = tokio::try_join!(self.host(), self.engine_for(&tasks))?;
-            Ok((git, base, tasks, host, engine))
+            Ok((git, base, tasks, graph, host, engine))
         };
-        let (git, base, tasks, host, engine) = spans::within(span.clone(), ready).await?;
+        let (git, base, tasks, graph, host, engine) = spans::within(span.clone(), ready).await?;
 
         let trace_id = spans::trace_id(&span);
-        let new_task = |task| TaskState::new(Id::for_task(), task, Some(id.clone()), host.level(), &trace_id);
-        let tasks = tasks.into_iter().map(new_task).collect();
+        let new_task = |(place, task)| {
+            TaskState::new(Id::for_task(), task, Some(id.clone()), host.level(), &trace_id)
+                .in_group(graph.group(place).len() > 1)
+        };
+        let tasks = tasks.into_iter().enumerate().map(new_task).collect();
         let state = PlanState::new(id.clone(), base.commit.clone(), host.level(), trace_id, None);
         let mut request =
             self.request(plan.branch.unwrap_or_else(|| format!("brant/{id}")), &git.repo, &base, &options, &span);
         request.protect.extend(plan.protect);
         request.check = plan.check.or_else(|| self.config().project.check.clone());
+        request.goal = plan.goal;
+        request.guards = plan.guards;
         request.allow_red_base = plan.allow_red_base;
         self.begin(
             Job::new(self.services.clone(), id, request, host, git, engine),
@@ -97,26 +105,25 @@ impl Orchestrator {
         Ok((git, base))
     }
 
-    pub(super) async fn engine_for(&self, tasks: &[Task]) -> Result<Option<(Engine, Model)>> {
+    pub(super) async fn engine_for(&self, tasks: &[Task]) -> Result<Engines> {
         if self.config().nats.url.is_some() {
-            return self.join_fleet().await.map(|()| None);
+            return self.join_fleet().await.map(|()| Engines::default());
         }
         for asked in tasks.iter().flat_map(|task| &task.extensions) {
             crate::extensions::find(asked, &self.config().extensions)?;
         }
         let declared: BTreeSet<_> = tasks.iter().flat_map(|task| task.tools.clone()).collect();
         self.declared_tools(&self.config().home).for_worker(&Vec::from_iter(declared))?;
-        if tasks.iter().any(Task::needs_model) {
-            self.shared.root.engine(&self.services).await.map(Some)
-        } else {
-            Ok(None)
-        }
+        let names: BTreeSet<_> = tasks.iter().flat_map(|task| Engines::names_for(task, self.config())).collect();
+        self.shared.root.engines(&self.services, names).await
     }
 
     pub(super) fn request(&self, branch: String, repo: &Repo, base: &Base, options: &Options, span: &Span) -> Request {
         let dir = options.dir.canonicalize().unwrap_or_default();
         Request {
             check: None,
+            goal: None,
+            guards: None,
             branch,
             protect: self.config().project.protect.clone(),
             allow_red_base: false,
@@ -150,6 +157,10 @@ impl Orchestrator {
             .map(|warning| Notice::new(NoticeCode::UnknownSetting, warning))
             .chain(note)
             .chain(Notice::unreadable(&base.unreadable))
+            .chain(base.packages.iter().map(|folder| {
+                let message = format!("git doesn't ignore {folder}, so its packages count as your uncommitted work, and may not run; add it to .gitignore");
+                Notice::new(NoticeCode::SnapshotBase, message)
+            }))
             .collect()
     }
 
@@ -202,10 +213,10 @@ pub(super) async fn expand(plan: &Plan, repo: &Repo, base: &Base) -> Result<(Vec
             .map_err(|failure| graph::locate(task, in_plan(failure).at(format!("task `{}`", task.name))))?;
     }
     Globs::new(&plan.protect).map_err(|failure| in_plan(failure).at("`protect`"))?;
-    plan.check
-        .as_deref()
-        .map_or(Ok(()), Command::validate)
-        .map_err(|failure| in_plan(failure).at("the plan's `check`"))?;
+    for (name, command) in [("check", &plan.check), ("goal", &plan.goal)] {
+        let validated = command.as_deref().map_or(Ok(()), Command::validate);
+        validated.map_err(|failure| in_plan(failure).at(format!("the plan's `{name}`")))?;
+    }
     if let Some(branch) = &plan.branch {
         repo.require_free_branch(branch).await?;
     }
@@ -217,6 +228,11 @@ fn validate_action(task: &Task) -> Result<()> {
         Action::Prompt(_) => {}
         Action::Rewrite(rewrite) => drop(Compiled::rewrite(rewrite)?),
         Action::Run(command) => Command::validate(command)?,
+    }
+    match task.sweep.as_ref().map(|sweep| sweep.source.clone()) {
+        Some(Source::Command(command)) => Command::validate(&command)?,
+        Some(Source::Pattern { pattern, lang }) => drop(Compiled::search(&Query::Pattern { pattern, lang })?),
+        None => {}
     }
     task.check.as_deref().map_or(Ok(()), Command::validate)
 }

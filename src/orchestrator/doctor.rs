@@ -160,8 +160,7 @@ impl Orchestrator {
             let mut worktree = git.lease().await?;
             worktree.check_out(&base.commit, None, &host).await?;
             let log = git.repo.state.join("log");
-            let command =
-                Command { text: "touch a && git status".into(), timeout: REPLY_TIME, log, log_after: usize::MAX };
+            let command = Command::new("touch a && git status", REPLY_TIME, log);
             let sandbox = Sandbox::start(&host, &worktree.spec(&host)).await?;
             let (output, sandbox) = sandbox.run(&command, &CancellationToken::new()).await?;
             if let Some(sandbox) = sandbox {

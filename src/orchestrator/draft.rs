@@ -4,6 +4,7 @@ use futures_util::TryStreamExt;
 
 use super::handle::{Options, Orchestrator};
 use crate::model::{Code, EventKind, Failure, Plan, Result, Task, random_hex};
+use crate::protocols::text::headline;
 
 const PROMPT: &str = include_str!("../../config/prompts/draft.md");
 const TRIES: usize = 3;
@@ -26,10 +27,10 @@ impl Orchestrator {
             let answer = self.events(&id).await?.try_fold(String::new(), last_words).await?;
             self.work(&id).await?.error().cloned().map_or(Ok(()), Err)?;
             let text = format!("{}\n", toml_block(&answer).trim());
-            let checked = async { self.preview(&Plan::from_toml("the plan", text.as_bytes())?, options).await };
+            let checked = Box::pin(self.try_draft(&text, options));
             tries_left -= 1;
             match checked.await {
-                Ok(_) => return Ok(text),
+                Ok(()) => return Ok(text),
                 Err(failure) if failure.code.is_bad_input() && tries_left > 0 => {
                     prompt = format!(
                         "That plan is not valid: {failure}. {}\nSend the whole corrected plan in one ```toml block.",
@@ -42,6 +43,26 @@ impl Orchestrator {
                 }
             }
         }
+    }
+
+    /// A goal that passes already, or that can't run, would prove nothing.
+    async fn try_draft(&self, text: &str, options: &Options) -> Result<()> {
+        let plan = Plan::from_toml("the plan", text.as_bytes())?;
+        self.preview(&plan, options).await?;
+        let Some(goal) = &plan.goal else { return Ok(()) };
+        let run = self.run_with(options, goal, &Default::default()).await?;
+        let (fault, fix) = match run.failure {
+            // A compiler that drives a refactor passes until the first task breaks the build.
+            None if plan.tasks.iter().any(|task| task.staged) => return Ok(()),
+            None => {
+                ("passes before any work".to_owned(), "Give a goal that fails now and passes when the work is done.")
+            }
+            Some(_) if run.output.contains("command not found") => {
+                (format!("can't run: {}", headline(&run.output, 200)), "Use a program that is installed.")
+            }
+            Some(_) => return Ok(()),
+        };
+        Err(Failure::new(Code::InvalidPlan, format!("its goal `{goal}` {fault}")).hint(fix))
     }
 }
 

@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use super::dispatch::expand;
 use super::handle::{Options, Orchestrator};
-use crate::model::{Globs, Notice, NoticeCode, Oid, Plan, Result, Task};
+use crate::model::{Globs, Notice, NoticeCode, Oid, Plan, Result, Sweep, Task};
 use crate::policy::graph::Graph;
 
 /// Past this, one more warning would tell nobody anything.
@@ -20,7 +20,9 @@ pub struct Preview {
     pub base: Oid,
     /// The check that would guard the branch.
     pub check: Option<String>,
-    /// The tasks, with one for each match of a `for_each`.
+    /// What would have to pass at the end.
+    pub goal: Option<String>,
+    /// The tasks, with one for each match of a glob. Findings are not looked for.
     pub tasks: Vec<PlannedTask>,
     /// The tasks' names, in sets that can run at once.
     pub waves: Vec<Vec<String>>,
@@ -46,6 +48,8 @@ pub struct PlannedTask {
     pub check: Option<String>,
     /// Whether it lands together with its dependants.
     pub staged: bool,
+    /// Where its findings would come from.
+    pub sweep: Option<Sweep>,
 }
 
 impl Orchestrator {
@@ -69,16 +73,18 @@ impl Orchestrator {
 
         let mut waves: BTreeMap<usize, Vec<String>> = BTreeMap::new();
         tasks.iter().zip(&graph.wave).for_each(|(task, wave)| waves.entry(*wave).or_default().push(task.name.clone()));
-        let planned = |Task { name, action, after, scope, check, staged, .. }| PlannedTask {
+        let planned = |Task { name, action, after, scope, check, staged, sweep, .. }| PlannedTask {
             name,
             kind: action.kind(),
             after,
             scope,
             check,
             staged,
+            sweep,
         };
         Ok(Preview {
             base: base.commit,
+            goal: plan.goal.clone(),
             check,
             tasks: tasks.into_iter().map(planned).collect(),
             waves: waves.into_values().collect(),
@@ -91,7 +97,7 @@ impl Orchestrator {
 /// Pairs of tasks that can run at once and whose scopes share a glob or a file.
 fn overlaps(tasks: &[Task], graph: &Graph, files: &[String]) -> Result<Vec<String>> {
     let mut claims: BTreeMap<&str, Vec<usize>> = BTreeMap::new();
-    for (place, task) in tasks.iter().enumerate().filter(|(_, task)| !task.read_only) {
+    for (place, task) in tasks.iter().enumerate().filter(|(_, task)| !task.read_only && task.sweep.is_none()) {
         for glob in &task.scope {
             let globs = Globs::new(std::slice::from_ref(glob))?;
             // The files are sorted, so only those that start as the glob does need a look.

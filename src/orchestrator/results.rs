@@ -6,7 +6,7 @@ use super::handle::Orchestrator;
 use crate::git::task_ref;
 use crate::job::saved_work;
 use crate::landing::{apply_plan, apply_task, forget_discarded};
-use crate::model::{Code, Failure, Listing, Origin, Result, Status, Work};
+use crate::model::{Code, Failure, Listing, NoticeCode, Origin, Result, Status, Work};
 
 impl Orchestrator {
     /// Where and when a task or plan was done.
@@ -85,6 +85,13 @@ impl Orchestrator {
             if id.is_plan() { store.plan(&id).await?.is_whole() } else { store.task(&id).await?.has_landed() };
         if !(status == Status::Completed || is_whole || force) {
             return Err(refusal.hint("Look at it with `brant diff`; --force takes it all the same."));
+        }
+        if !id.is_plan() && job.id.is_plan() && !force && !store.plan(&job.id).await?.is_whole() {
+            let task = store.task(&id).await?;
+            if let Some(broken) = task.notices().iter().find(|notice| notice.code == NoticeCode::CheckBroken) {
+                return Err(Failure::new(Code::NotCompleted, &broken.message)
+                    .hint("Mend its plan first; --force takes it all the same."));
+            }
         }
         let git = self.git_of(&job).await?;
         match id.is_plan() {

@@ -1,6 +1,6 @@
 //! Takes up work that was interrupted, cancelled or failed.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::time::Duration;
 
 use super::dispatch::expand;
@@ -8,7 +8,7 @@ use super::handle::Orchestrator;
 use crate::config::{Config, StoredEnvironment};
 use crate::fleet;
 use crate::git::Base;
-use crate::job::{Job, abandon_task};
+use crate::job::{Engines, Job, abandon_task};
 use crate::landing::{abandon_plan, settle};
 use crate::model::{Code, Evolution, Failure, Id, Plan, Result, Status, Task};
 use crate::policy;
@@ -75,7 +75,7 @@ impl Orchestrator {
     async fn open_job(&self, id: &Id) -> Result<Job> {
         let job = self.job(id).await?;
         let (git, host) = tokio::try_join!(self.git_of(&job), self.host())?;
-        Ok(Job::new(self.services.clone(), job.id, job.request, host, git, None))
+        Ok(Job::new(self.services.clone(), job.id, job.request, host, git, Engines::default()))
     }
 
     async fn go_on(&self, id: &str, edited: Option<Plan>, failures: Failures) -> Result<Id> {
@@ -106,7 +106,7 @@ impl Orchestrator {
             open.clear();
             to_do = vec![policy::evolve::task(evolve, &Evolution::default(), None, 0)];
         }
-        job.engine = self.engine_for(&to_do).await?;
+        job.engines = self.engine_for(&to_do).await?;
 
         let span = match &open[..] {
             [task] if !id.is_plan() => spans::task(&id, task.task().traced_name(), task.task().action.kind()),
@@ -145,25 +145,41 @@ impl Orchestrator {
             );
             return Err(failure.hint("Restore `branch`, or run the file as a new plan."));
         }
-        let (tasks, _) = expand(&plan, &job.git.repo, &Base::committed(job.request.base.clone())).await?;
+        let (tasks, graph) = expand(&plan, &job.git.repo, &Base::committed(job.request.base.clone())).await?;
         let known = self.store().tasks_of(&job.id).await?;
         let mut known: HashMap<_, _> = known.into_iter().map(|task| (task.task().name.clone(), task)).collect();
         let has_landed = |old: &TaskState| old.phase() == TaskPhase::Completed;
         let (mut kept, mut new, mut dropped) = (Vec::new(), Vec::new(), Vec::new());
-        for task in tasks {
+        let is_same = |old: &TaskState, task: &Task| task.action == old.task().action && task.sweep == old.task().sweep;
+        for (place, task) in tasks.into_iter().enumerate() {
             match known.remove(&task.name) {
-                Some(old) if task.action == old.task().action || has_landed(&old) => kept.push((old.version(), task)),
+                Some(old) if is_same(&old, &task) || has_landed(&old) => kept.push((old.version(), task)),
                 old => {
                     dropped.extend(old);
-                    new.push(TaskState::new(Id::for_task(), task, Some(job.id.clone()), job.host.level(), ""));
+                    new.push(
+                        TaskState::new(Id::for_task(), task, Some(job.id.clone()), job.host.level(), "")
+                            .in_group(graph.group(place).len() > 1),
+                    );
                 }
             }
         }
-        for old in known.into_values() {
+        // What the plan added to its tasks stays for as long as they do.
+        let mut names: HashSet<_> = kept.iter().map(|(_, task)| task.name.clone()).collect();
+        let mut others: Vec<_> = known.into_values().collect();
+        others.sort_by_key(|old| old.task().item().is_none());
+        for old in others {
+            let task = old.task();
+            let has_roots = task.after.iter().all(|name| names.contains(name))
+                && (task.item().is_none() || names.contains(task.family()));
+            if task.added.is_some() && has_roots {
+                names.insert(task.name.clone());
+                kept.push((old.version(), task.clone()));
+                continue;
+            }
             match has_landed(&old) {
                 true => kept.push((
                     old.version(),
-                    Task { after: Vec::new(), session: None, check: None, ..old.task().clone() },
+                    Task { after: Vec::new(), session: None, check: None, staged: false, ..old.task().clone() },
                 )),
                 false => dropped.push(old),
             }
@@ -171,6 +187,8 @@ impl Orchestrator {
         let project = &self.config().project;
         job.request.check = plan.check.or_else(|| project.check.clone());
         job.request.protect = [&project.protect[..], &plan.protect].concat();
+        job.request.goal = plan.goal;
+        job.request.guards = plan.guards;
         job.request.allow_red_base = plan.allow_red_base;
         for old in dropped {
             // Its ref stays, and must have all of its work.

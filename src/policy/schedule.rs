@@ -50,7 +50,11 @@ impl Schedule {
     }
 
     pub fn is_ready_to_land(&self, task: usize) -> bool {
-        self.graph.group(task).iter().all(|&member| matches!(self.states[member], State::HandedIn | State::Landed))
+        self.graph
+            .group(task)
+            .iter()
+            .rev()
+            .all(|&member| matches!(self.states[member], State::HandedIn | State::Landed))
     }
 
     pub fn send_back(&mut self, task: usize) {
@@ -89,6 +93,10 @@ impl Schedule {
 
     pub fn is_lost(&self, task: usize) -> bool {
         self.states[task] == State::Lost
+    }
+
+    pub fn has_handed_in(&self, task: usize) -> bool {
+        self.states[task] == State::HandedIn
     }
 
     pub fn has_landed(&self, task: usize) -> bool {

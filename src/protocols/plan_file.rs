@@ -4,7 +4,7 @@ use serde::Deserialize;
 use toml::Spanned;
 
 use super::toml_file::TomlFile;
-use crate::model::{Action, Budget, Code, Failure, Plan, Result, Rewrite, Task};
+use crate::model::{Action, Budget, Code, Failure, Guards, Plan, Result, Rewrite, Source, Sweep, Task};
 
 const MAX_BYTES: usize = 16 << 20;
 
@@ -15,12 +15,12 @@ impl Plan {
             return Err(Failure::new(Code::TooLarge, format!("{name} is over the limit of 16 MiB for a plan")));
         }
         let file = TomlFile::new(name, bytes, Code::InvalidPlan)?;
-        let PlanTable { check, branch, protect, allow_red_base, task } = file.parse()?;
+        let PlanTable { check, goal, guards, branch, protect, allow_red_base, task } = file.parse()?;
         let tasks = task.into_iter().map(|table| {
             let origin = file.place(table.span().start);
             table.into_inner().into_task(&origin).map_err(|failure| failure.at(&origin))
         });
-        Ok(Self { check, branch, protect, allow_red_base, tasks: tasks.collect::<Result<_>>()? })
+        Ok(Self { check, goal, guards, branch, protect, allow_red_base, tasks: tasks.collect::<Result<_>>()? })
     }
 }
 
@@ -28,6 +28,8 @@ impl Plan {
 #[serde(default, deny_unknown_fields)]
 struct PlanTable {
     check: Option<String>,
+    goal: Option<String>,
+    guards: Option<Guards>,
     branch: Option<String>,
     protect: Vec<String>,
     allow_red_base: bool,
@@ -42,7 +44,13 @@ struct TaskTable {
     rewrite: Option<RewriteTable>,
     run: Option<String>,
     after: Vec<String>,
-    for_each: Option<String>,
+    for_each: Option<toml::Value>,
+    rounds: Option<u32>,
+    pilot: Option<usize>,
+    attempts: Option<u32>,
+    review: Option<toml::Value>,
+    allow_weakening: bool,
+    engine: Option<String>,
     scope: Vec<String>,
     check: Option<String>,
     staged: bool,
@@ -50,10 +58,28 @@ struct TaskTable {
     read_only: bool,
     session: Option<String>,
     effort: Option<String>,
-    budget: Budget,
+    budget: BudgetTable,
     extensions: Vec<String>,
     tools: Vec<String>,
     labels: Vec<String>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct BudgetTable {
+    turns: Option<u32>,
+    tokens: Option<u64>,
+    timeout_secs: Option<u64>,
+    last_engine: Option<String>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct SweepTable {
+    command: Option<String>,
+    pattern: Option<String>,
+    lang: Option<String>,
+    group: Option<String>,
 }
 
 #[derive(Deserialize)]
@@ -77,11 +103,35 @@ impl TaskTable {
                     .hint("Give each step a task of its own, and order them with `after`."));
             }
         };
+        let (for_each, sweep) = match self.for_each {
+            None => (None, None),
+            Some(toml::Value::String(glob)) => (Some(glob), None),
+            Some(table) => (None, Some(read_sweep(table)?)),
+        };
+        let review = match self.review {
+            None | Some(toml::Value::Boolean(false)) => None,
+            Some(toml::Value::Boolean(true)) => Some(String::new()),
+            Some(toml::Value::String(instructions)) => Some(instructions),
+            Some(_) => {
+                return Err(Failure::new(Code::InvalidPlan, "`review` is neither true, false nor text")
+                    .hint("Write review = true, or give the reviewer's instructions."));
+            }
+        };
+        let BudgetTable { turns, tokens, timeout_secs, last_engine } = self.budget;
         Ok(Task {
             name: self.name,
             action,
             after: self.after,
-            for_each: self.for_each,
+            for_each,
+            sweep,
+            rounds: self.rounds,
+            pilot: self.pilot,
+            attempts: self.attempts,
+            review,
+            allow_weakening: self.allow_weakening,
+            engine: self.engine,
+            last_engine,
+            added: None,
             scope: self.scope,
             check: self.check,
             staged: self.staged,
@@ -89,13 +139,28 @@ impl TaskTable {
             read_only: self.read_only,
             session: self.session,
             effort: self.effort,
-            budget: self.budget,
+            budget: Budget { turns, tokens, timeout_secs },
             extensions: self.extensions,
             tools: self.tools,
             labels: self.labels,
             origin: Some(origin.to_owned()),
         })
     }
+}
+
+fn read_sweep(value: toml::Value) -> Result<Sweep> {
+    let invalid = |cause: &str| {
+        Failure::new(Code::InvalidPlan, format!("`for_each` is not valid: {}", cause.trim()))
+            .hint(r#"Give a glob, { command = "ruff check" }, or { pattern = "old($A)", lang = "python" }."#)
+    };
+    let SweepTable { command, pattern, lang, group } =
+        value.try_into().map_err(|error: toml::de::Error| invalid(error.message()))?;
+    let source = match (command, pattern, lang) {
+        (Some(command), None, None) => Source::Command(command),
+        (None, Some(pattern), lang) => Source::Pattern { pattern, lang },
+        _ => return Err(invalid("it needs either `command`, or `pattern` and perhaps `lang`")),
+    };
+    Ok(Sweep { source, group })
 }
 
 impl RewriteTable {

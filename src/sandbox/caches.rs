@@ -23,6 +23,8 @@ enum Access {
     Link,
     /// The tool writes locks down to this depth, so folders are made and files copied that far. The rest is linked.
     Mirror(usize),
+    /// The tool adds files to folders at this depth, and only reads those that are there.
+    Entries(usize),
     /// The tool writes all over it, so it starts with an empty one.
     Nothing,
 }
@@ -33,7 +35,7 @@ const fn cache(name: &'static str, moved_by: Option<(&'static str, &'static str)
 
 pub const CACHES: &[Cache] = &[
     cache(".bun/install/cache", None, Access::Link),
-    cache(".cache/go-build", Some(("GOCACHE", "")), Access::Nothing),
+    cache(".cache/go-build", Some(("GOCACHE", "")), Access::Entries(2)),
     cache(".cache/ms-playwright", Some(("PLAYWRIGHT_BROWSERS_PATH", "")), Access::Link),
     cache(".cache/node/corepack", Some(("COREPACK_HOME", "")), Access::Link),
     cache(".cache/pip", Some(("PIP_CACHE_DIR", "")), Access::Link),
@@ -54,6 +56,8 @@ pub const CACHES: &[Cache] = &[
     cache("go/pkg/mod", Some(("GOPATH", "pkg/mod")), Access::Link),
 ];
 
+const LARGEST_COPY: u64 = 1 << 20;
+
 /// Gradle has a variable for a cache that it may only read.
 pub const GRADLE: &str = ".gradle/caches";
 
@@ -68,6 +72,12 @@ impl Cache {
         (folder.is_absolute() && folder.is_dir() && !home.starts_with(&folder)).then_some(folder)
     }
 
+    /// Whether it is worth lending. A link for each of its entries is not, to a project in another language.
+    pub(super) fn is_of_use_in(&self, tree: &Path) -> bool {
+        !matches!(self.without_overlay, Access::Entries(_))
+            || ["go.mod", "go.work"].iter().any(|name| tree.join(name).exists())
+    }
+
     /// Gives a private home what it can have of `source` without an overlay, unless it has this cache already.
     /// Commands read `source` at `seen_at`.
     pub(super) fn lend(&self, source: &Path, seen_at: &Path, home: &Dir) -> io::Result<()> {
@@ -77,15 +87,16 @@ impl Cache {
         }
         home.create_dir_all(name.parent().unwrap_or(name))?;
         match self.without_overlay {
-            Access::Link => mirror(source, seen_at, home, name, 0),
-            Access::Mirror(depth) => mirror(source, seen_at, home, name, depth),
+            Access::Link => mirror(source, seen_at, home, name, (0, 0)),
+            Access::Mirror(depth) => mirror(source, seen_at, home, name, (depth, LARGEST_COPY)),
+            Access::Entries(depth) => mirror(source, seen_at, home, name, (depth, 0)),
             Access::Nothing => Ok(()),
         }
     }
 }
 
-fn mirror(source: &Path, seen_at: &Path, home: &Dir, path: &Path, depth: usize) -> io::Result<()> {
-    const LARGEST_COPY: u64 = 1 << 20;
+/// Makes folders down to `depth`, and copies the files in them that are smaller than `copied`.
+fn mirror(source: &Path, seen_at: &Path, home: &Dir, path: &Path, (depth, copied): (usize, u64)) -> io::Result<()> {
     if depth == 0 {
         return home.symlink_contents(seen_at, path);
     }
@@ -93,14 +104,14 @@ fn mirror(source: &Path, seen_at: &Path, home: &Dir, path: &Path, depth: usize) 
     for entry in source.read_dir()? {
         let entry = entry?;
         let (about, inside) = (entry.metadata()?, path.join(entry.file_name()));
-        match about.is_file() && about.len() <= LARGEST_COPY {
+        match about.is_file() && about.len() < copied {
             true => home.write(inside, std::fs::read(entry.path())?)?,
             false => mirror(
                 &entry.path(),
                 &seen_at.join(entry.file_name()),
                 home,
                 &inside,
-                if about.is_dir() { depth - 1 } else { 0 },
+                (if about.is_dir() { depth - 1 } else { 0 }, copied),
             )?,
         }
     }

@@ -52,7 +52,7 @@ pub fn command(grants: &Grants, spec: &Spec) -> io::Result<Command> {
     let home = spec.home();
     let private = cap_std::fs::Dir::open_ambient_dir(&home, cap_std::ambient_authority())?;
     let mut env = grants.variables.for_sandbox(&home, &spec.temp(), spec);
-    for cache in CACHES.iter().filter(|_| !spec.is_setup) {
+    for cache in CACHES.iter().filter(|cache| !spec.is_setup && cache.is_of_use_in(&spec.tree)) {
         let users = grants.caches.iter().find(|(own, _)| own.name == cache.name).map(|(_, folder)| folder.as_path());
         let Some(source) = spec.fetched(cache.name).or(users) else { continue };
         // An earlier command may have put something in its way, and then goes without.
@@ -109,9 +109,10 @@ pub fn ruleset(abi: Abi, grants: &Grants, spec: &Spec) -> io::Result<OwnedFd> {
         Rules { ruleset: ruleset.create().map_err(io::Error::other)?, file_rights: AccessFs::from_file(abi) };
 
     let caches = grants.caches.iter().map(|(_, folder)| folder);
-    let cargo_settings = grants.cargo_settings().map(|settings| &settings.path);
+    // Tools look for these in each folder above the worktree, and stop at one that they may not read.
+    let registries = grants.registries.iter().map(|settings| &settings.path);
     for (paths, rights) in [
-        (grants.readable.iter().chain(caches).chain(cargo_settings).collect::<Vec<_>>(), read),
+        (grants.readable.iter().chain(caches).chain(registries).collect::<Vec<_>>(), read),
         (grants.writable.iter().collect(), write),
     ] {
         for path in paths

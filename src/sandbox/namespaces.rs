@@ -178,7 +178,7 @@ impl Bubblewrap {
                     spec.scratch.join("work/home").join(cache.name),
                     at,
                 )?,
-                Some(source) if !spec.is_setup => {
+                Some(source) if !spec.is_setup && cache.is_of_use_in(&spec.tree) => {
                     let lent = spec.scratch.join("lent").join(cache.name);
                     mounts.add("--ro-bind", source, &lent);
                     // An earlier command may have put something in its way, and then goes without.

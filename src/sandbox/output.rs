@@ -5,11 +5,13 @@ use std::fs::File;
 use std::io::Write;
 use std::path::PathBuf;
 
-const HEAD_BYTES: usize = 4 << 20;
+/// What is usually kept of the start.
+pub const HEAD_BYTES: usize = 4 << 20;
 const TAIL_BYTES: usize = 1 << 20;
 
 pub struct Capture {
     head: Vec<u8>,
+    head_bytes: usize,
     tail: VecDeque<u8>,
     pub total: usize,
     log_path: PathBuf,
@@ -20,16 +22,24 @@ pub struct Capture {
 
 impl Capture {
     /// The log is written only once there are `log_after` bytes.
-    pub fn new(log_path: PathBuf, log_after: usize) -> Self {
-        let mut capture =
-            Self { head: Vec::new(), tail: VecDeque::new(), total: 0, log_path, log_after, log: None, logged: 0 };
+    pub fn new(log_path: PathBuf, log_after: usize, head_bytes: usize) -> Self {
+        let mut capture = Self {
+            head: Vec::new(),
+            head_bytes,
+            tail: VecDeque::new(),
+            total: 0,
+            log_path,
+            log_after,
+            log: None,
+            logged: 0,
+        };
         capture.push(&[]);
         capture
     }
 
     pub fn push(&mut self, bytes: &[u8]) {
         self.total += bytes.len();
-        let (head, tail) = bytes.split_at(bytes.len().min(HEAD_BYTES - self.head.len()));
+        let (head, tail) = bytes.split_at(bytes.len().min(self.head_bytes - self.head.len()));
         self.head.extend_from_slice(head);
         self.tail.extend(tail);
         self.tail.drain(..self.tail.len().saturating_sub(TAIL_BYTES));

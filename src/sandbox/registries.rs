@@ -96,7 +96,8 @@ fn clean_lines(text: &str) -> Option<String> {
         left_out_at = left_out_at.filter(|outer| depth > *outer);
         left_out_at = left_out_at.or((LEFT_OUT.is_match(name) && !is_registry).then_some(depth));
         // People keep old tokens in comments.
-        left_out_at.is_none() && !setting.starts_with(['#', ';'])
+        left_out_at.is_none()
+            && !(setting.starts_with(['#', ';']) && (LEFT_OUT.is_match(setting) || setting.contains('=')))
     };
     Some(text.split_inclusive('\n').filter(is_kept).collect())
 }

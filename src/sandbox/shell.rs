@@ -16,7 +16,7 @@ use tokio::net::unix::pipe;
 use tokio_util::sync::CancellationToken;
 
 use super::keeper::{self, Keeper, Restrictions};
-use super::output::Capture;
+use super::output::{Capture, HEAD_BYTES};
 use super::watchdog::Watchdog;
 use super::{Host, Mechanism, Spec, landlock, seccomp};
 use crate::model::{Code, Failure, OrFail, Result};
@@ -35,6 +35,8 @@ pub struct Command {
     pub log: PathBuf,
     /// The log is written only for output of at least this many bytes.
     pub log_after: usize,
+    /// How much is kept of the output's start, besides its end.
+    pub head_bytes: usize,
 }
 
 #[derive(Debug)]
@@ -142,7 +144,7 @@ impl Sandbox {
     pub async fn run(mut self, command: &Command, cancel: &CancellationToken) -> Result<(Output, Option<Self>)> {
         let began = std::time::Instant::now();
         self.watchdog.set_busy(true);
-        let mut capture = Capture::new(command.log.clone(), command.log_after);
+        let mut capture = Capture::new(command.log.clone(), command.log_after, command.head_bytes);
         let end = self
             .converse(command, &mut capture, cancel)
             .await
@@ -218,6 +220,11 @@ impl Sandbox {
 }
 
 impl Command {
+    /// With a log, however short its output.
+    pub fn new(text: &str, timeout: Duration, log: PathBuf) -> Self {
+        Self { text: text.to_owned(), timeout, log, log_after: 0, head_bytes: HEAD_BYTES }
+    }
+
     pub fn validate(text: &str) -> Result<()> {
         if text.len() > MAX_COMMAND_BYTES {
             return Err(Failure::new(Code::TooLarge, "the command is over the limit of 120 KiB")

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::{Code, Evolve, Failure, Id, Plan, Result, Task};
+use crate::model::{Code, Evolve, Failure, Fix, Id, Plan, Result, Task};
 use crate::orchestrator::{Options, Orchestrator};
 
 /// The body of `POST /api/work`.
@@ -22,6 +22,9 @@ pub struct Submission {
     pub plan: Option<String>,
     /// What to call the plan in error messages.
     pub plan_name: Option<String>,
+    /// Work until a command passes, in place of `plan`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub fix: Option<Fix>,
     /// An optimisation.
     pub evolve: Option<Evolve>,
     /// The id of work to take up again, perhaps with an edited `plan`.
@@ -49,7 +52,11 @@ impl Submission {
     /// The plan, parsed.
     pub fn plan(&self) -> Result<Option<Plan>> {
         let name = self.plan_name.as_deref().unwrap_or("the plan");
-        self.plan.as_ref().map(|text| Plan::from_toml(name, text.as_bytes())).transpose()
+        match (&self.plan, &self.fix) {
+            (Some(_), Some(_)) => Err(Failure::new(Code::InvalidInput, "give `plan` or `fix`, and not both")),
+            (Some(text), None) => Plan::from_toml(name, text.as_bytes()).map(Some),
+            (None, fix) => Ok(fix.clone().map(Plan::from)),
+        }
     }
 
     /// Where the work is done, and what becomes of it.
@@ -70,7 +77,10 @@ impl Submission {
                     .hint("Leave them out, and land the work afterwards."))
             }
             (edited, None, None, Some(id)) => orchestrator.resume(&id, edited).await,
-            _ => Err(Failure::new(Code::InvalidInput, "give exactly one of `task`, `plan`, `evolve` and `resume`")),
+            _ => Err(Failure::new(
+                Code::InvalidInput,
+                "give exactly one of `task`, `plan`, `fix`, `evolve` and `resume`",
+            )),
         }
     }
 }

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 use super::format::read_evolve;
-use crate::model::{Evolve, Id, Oid};
+use crate::model::{Evolve, Guards, Id, Oid};
 
 /// A plan or a lone task: what one process holds and runs.
 #[derive(Clone, Debug)]
@@ -21,6 +21,10 @@ pub struct JobRecord {
 pub struct Request {
     /// The plan's check. A lone task's is its own.
     pub check: Option<String>,
+    #[serde(default)]
+    pub goal: Option<String>,
+    #[serde(default)]
+    pub guards: Option<Guards>,
     pub branch: String,
     pub protect: Vec<String>,
     pub allow_red_base: bool,

@@ -74,8 +74,11 @@ pub fn holds_packages(folder: &Path) -> bool {
 
 /// Whether a build tool filled `folder`, to judge by its name or its files.
 pub fn holds_output(folder: &Path) -> bool {
-    let is_named_so = OUTPUT_FOLDERS.iter().any(|name| folder.ends_with(name));
-    folder.is_dir() && !holds_packages(folder) && (is_named_so || native::is_build_folder(folder))
+    folder.is_dir() && !holds_packages(folder) && (is_named_as_output(folder) || native::is_build_folder(folder))
+}
+
+pub fn is_named_as_output(folder: &Path) -> bool {
+    OUTPUT_FOLDERS.iter().any(|name| folder.ends_with(name))
 }
 
 pub fn name_of(path: &str) -> &str {

@@ -39,12 +39,14 @@ impl Package {
     }
 }
 
-/// The command that runs the project's `build` script, unless it has none or `check` runs it.
+/// The command that runs the script which builds the project, unless it has none or `check` runs it.
 pub fn build_command(checkout: &Path, check: &str) -> Option<String> {
-    Package::in_folder(checkout)?.0["scripts"].get("build").filter(|_| !check.contains(" build"))?;
+    let package = Package::in_folder(checkout).filter(|_| !check.contains(" build"))?;
+    let script =
+        ["build", "postinstall", "prepare"].into_iter().find(|script| package.0["scripts"].get(script).is_some())?;
     let managers = [("pnpm-lock.yaml", "pnpm"), ("yarn.lock", "yarn"), ("bun.lock", "bun")];
     let manager = managers.iter().find(|(lock, _)| checkout.join(lock).exists()).map_or("npm", |(_, manager)| manager);
-    Some(format!("{manager} run build"))
+    Some(format!("{manager} run {script}"))
 }
 
 /// Whether this folder, by its path from `node_modules`, is one package.

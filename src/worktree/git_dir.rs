@@ -19,6 +19,9 @@ const FOR_REPOSITORY: [&str; 3] = ["core.autocrlf", "core.eol", "extensions.obje
 const FOR_HOME: [(&str, &str); 3] =
     [("user.name", "brant"), ("user.email", "brant@localhost"), ("init.defaultbranch", "master")];
 
+/// Some checks ask which branch they are on. No branch of the user's may move, or a diff against it would be empty.
+const BRANCH: &str = "refs/heads/brant/worktree";
+
 const LFS: [(&str, &str); 4] = [
     ("filter.lfs.clean", "git-lfs clean -- %f"),
     ("filter.lfs.smudge", "git-lfs smudge -- %f"),
@@ -76,7 +79,9 @@ impl Worktree {
                 // Its time tells git which entries it can't trust.
                 copy.set_modified(index.metadata()?.modified()?)
             })?;
-            replace(&git_dir, "HEAD", |file| writeln!(file, "{head}"))
+            git_dir.create_dir_all("refs/heads/brant")?;
+            replace(&git_dir, BRANCH, |file| writeln!(file, "{head}"))?;
+            replace(&git_dir, "HEAD", |file| writeln!(file, "ref: {BRANCH}"))
         };
         write().or_fail(Code::Io, self.git_dir().display())
     }

@@ -8,6 +8,7 @@ use std::sync::Arc;
 
 use super::disk::{self, blocking};
 use super::draft::{Draft, Twins};
+use super::inputs::setup_inputs;
 use super::layer::{Kind, Layer};
 use super::pool::Worktree;
 use super::seed::{ignored_paths, select, shared_globs};
@@ -16,7 +17,7 @@ use crate::files::os_path;
 use crate::git::Repo;
 use crate::model::{Code, Oid, OrFail, Result, digest_of, is_lock_file};
 use crate::sandbox::{CACHES, Host};
-use crate::toolchain::{self, is_manifest, name_of};
+use crate::toolchain::{self, name_of};
 
 /// Installers make these, beside the folders that hold packages. Nothing in them comes from the project's sources.
 const INSTALLED: &[&str] = &[".bundle", ".eggs", ".gradle", ".husky", ".nox", ".pixi", ".pnpm-store", ".tox", ".yarn"];
@@ -34,8 +35,9 @@ impl Layers {
     }
 
     /// A snapshot of the user's ignored files that `names` match, if they have any, and the names that match none.
-    pub async fn seed(&self, names: &[String]) -> Result<(Option<Arc<Layer>>, Vec<String>)> {
-        let (root, selection) = (self.0.root.clone(), select(&self.0.root, ignored_paths(&self.0).await?, names)?);
+    pub async fn seed(&self, names: &[String], has_setup: bool) -> Result<(Option<Arc<Layer>>, Vec<String>)> {
+        let (root, selection) =
+            (self.0.root.clone(), select(&self.0.root, ignored_paths(&self.0).await?, names, has_setup)?);
         let unmatched = selection.unmatched.clone();
         if selection.paths.is_empty() {
             return Ok((None, unmatched));
@@ -63,16 +65,7 @@ impl Layers {
     /// The name of the layer that `command` makes from these manifests.
     pub async fn setup_name(&self, command: &str, shared: &[String], commit: &Oid, host: &Host) -> Result<String> {
         let mut key = format!("{command}\0{shared:?}\0{}\0{}", host.level(), host.has_overlays());
-        // A script that the command names is part of the command.
-        for entry in self
-            .0
-            .entries(commit)
-            .await?
-            .iter()
-            .filter(|entry| is_manifest(&entry.path) || command.contains(&entry.path))
-        {
-            key.extend(["\0", &entry.path, &entry.oid]);
-        }
+        key += &format!("{:?}", setup_inputs(&self.0, command, commit).await?);
         Ok(format!("setup-{}", digest_of(key.as_bytes())))
     }
 

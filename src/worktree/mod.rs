@@ -4,6 +4,7 @@ mod checkout;
 mod disk;
 mod draft;
 mod git_dir;
+mod inputs;
 mod layer;
 mod layers;
 mod pool;
@@ -13,6 +14,7 @@ mod seed;
 mod sharing;
 mod sweep;
 
+pub use inputs::setup_inputs;
 pub use layer::Layer;
 pub use layers::Layers;
 pub use pool::Worktree;

@@ -33,7 +33,7 @@ fn glob_of(name: &str) -> String {
     if name.trim_end_matches('/').contains('/') { name.to_owned() } else { format!("**/{name}") }
 }
 
-pub(super) fn select(root: &Path, mut ignored: Vec<String>, names: &[String]) -> Result<Selection> {
+pub(super) fn select(root: &Path, mut ignored: Vec<String>, names: &[String], has_setup: bool) -> Result<Selection> {
     // Git doesn't list what lies inside an ignored folder.
     let is_inside_ignored = |name: &&str| {
         ignored.iter().any(|folder| Path::new(name).starts_with(folder)) && disk::is_own(&root.join(name))
@@ -47,9 +47,13 @@ pub(super) fn select(root: &Path, mut ignored: Vec<String>, names: &[String]) ->
     let wanted = shared_globs(names)?;
     let has_node =
         ignored.iter().any(|path| wanted.matches(path) && matches!(name_of(path), "node_modules" | ".pnp.cjs"));
+    let named = Globs::new(&names.iter().map(|name| glob_of(name)).collect::<Vec<_>>())?;
+    // Setup must generate these itself, or the user's would hide that it no longer does.
+    let is_for_setup =
+        |path: &str| has_setup && !named.matches(path) && (path.ends_with(".py") || path.ends_with(".egg-info"));
     let kind = |path: &String| {
         let file = root.join(os_path(path));
-        match wanted.matches(path) {
+        match wanted.matches(path) && !is_for_setup(path) {
             _ if has_node && is_imported(&file) => Some(Kind::Output),
             true if toolchain::holds_output(&file) => Some(Kind::Incremental),
             true => Some(Kind::Dependencies),

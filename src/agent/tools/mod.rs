@@ -100,6 +100,13 @@ impl Toolbox {
         Self::of(entries, more, self.approver.clone())
     }
 
+    /// Those of the built-in tools that change nothing.
+    pub fn for_reading(&self) -> Result<Self> {
+        let names = [read_file::TOOL.name, list_dir::TOOL.name, search_code::TOOL.name, ast_search::TOOL.name];
+        let entries = self.entries.iter().filter(|entry| names.contains(&entry.name.as_str())).cloned().collect();
+        Self::of(entries, Vec::new(), self.approver.clone())
+    }
+
     fn of(mut entries: Vec<Entry>, custom: Vec<CustomTool>, approver: Option<Approver>) -> Result<Self> {
         for tool in custom {
             let is_plain = (1..=64).contains(&tool.name.len())

@@ -2,30 +2,23 @@
 //! failure's test, message and innermost frame in the project's own code.
 
 mod compilers;
+mod diagnostics;
 mod go;
 mod java;
 mod javascript;
+mod linters;
 mod log;
 mod python;
+mod readers;
 mod rust;
 
 use std::collections::HashMap;
 use std::fmt::Write;
 
+pub use self::diagnostics::{Run, Tracked, diagnostics, tests_passed};
 use self::log::{Finding, Log};
+use self::readers::FAILURES;
 use crate::protocols::text::{clip, count, head_and_tail};
-
-const READERS: [fn(&Log<'_>) -> Vec<Finding>; 9] = [
-    compilers::read,
-    rust::rustc,
-    rust::panics,
-    python::pytest,
-    python::tracebacks,
-    javascript::tap,
-    javascript::stacks,
-    go::read,
-    java::read,
-];
 
 /// A failure is shown with at least this much of its message, or not at all.
 const LEAST_MESSAGE_BYTES: usize = 240;
@@ -39,12 +32,20 @@ pub fn condense(output: &str, root: &str, limit: usize) -> String {
     digest(output, root, limit).unwrap_or_else(|| head_and_tail(output, limit).into_owned())
 }
 
-fn digest(output: &str, root: &str, limit: usize) -> Option<String> {
-    let log = Log {
-        lines: output.lines().map(|line| &line[..line.floor_char_boundary(1000)]).collect(),
-        root: format!("{root}/"),
+/// The line of a digest that best says why the command failed.
+pub fn cause_in(digest: &str) -> &str {
+    let is_cause = |line: &&str| {
+        let line = line.to_lowercase();
+        let is_banner = line.starts_with(['=', '_', '-', '#']) || line.starts_with("traceback");
+        !is_banner
+            && ["error", "fail", "not ok", "not found", "denied", "panicked"].iter().any(|word| line.contains(word))
     };
-    let failures = distinct(READERS.iter().flat_map(|read| read(&log)));
+    digest.lines().find(is_cause).unwrap_or(digest)
+}
+
+fn digest(output: &str, root: &str, limit: usize) -> Option<String> {
+    let log = Log::new(output, root);
+    let failures = distinct(FAILURES.iter().flat_map(|read| read(&log)));
     let last_line = format!("Last line: {}", clip(log.lines.last()?.trim_matches([' ', '=']), limit / 12));
     let room = limit.saturating_sub(last_line.len() + "[999999 more failures left out]\n".len());
     let message_bytes = (room.checked_div(failures.len())? * 2 / 3).max(LEAST_MESSAGE_BYTES).min(room / 2);

@@ -1,26 +1,43 @@
-//! rustc's errors, and the panics of `cargo test`.
+//! rustc's reports, whose form ruff has too, and the panics of `cargo test`.
 
 use super::log::{Finding, Log, join};
 
-pub fn rustc(log: &Log<'_>) -> Vec<Finding> {
-    let errors =
-        log.sections(|line| (line.starts_with("error[") || line.starts_with("error: ")).then_some(line), str::is_empty);
-    // Without an arrow it is cargo's closing remark, and no error of its own.
-    let located = errors
-        .into_iter()
-        .filter(|(_, _, body)| body.first().is_some_and(|line| line.trim_start().starts_with("--> ")));
-    let finding = |(_, heading, body): (usize, &str, &[&str])| Finding {
-        test: None,
-        message: join(
-            std::iter::once(heading.trim_start_matches("error").trim_start_matches(": "))
-                .chain(body[1..].iter().copied().filter(|line| line.trim() != "|")),
-        ),
-        place: body
-            .iter()
-            .filter(|line| line.contains("--> ") || line.contains("::: "))
-            .find_map(|line| log.own_place(line)),
+pub fn errors(log: &Log<'_>) -> Vec<Finding> {
+    let is_error = |line: &str| {
+        let label = line.split([' ', ':', '[']).next().unwrap_or_default();
+        !label.is_empty() && !["warning", "note", "help"].contains(&label) && !label.starts_with(char::is_numeric)
     };
-    located.map(finding).collect()
+    reports(log, is_error)
+}
+
+pub fn warnings(log: &Log<'_>) -> Vec<Finding> {
+    reports(log, |line| line.starts_with("warning"))
+}
+
+fn reports(log: &Log<'_>, is_heading: impl Fn(&str) -> bool) -> Vec<Finding> {
+    fn arrow(line: &str) -> Option<&str> {
+        let line = line.trim_start();
+        line.strip_prefix("--> ").or(line.strip_prefix("::: "))
+    }
+    let place = |line: &&str| {
+        let mut parts = arrow(line)?.rsplitn(3, ':').skip(1);
+        let (number, path) = (parts.next()?, parts.next()?);
+        log.place(path, number)
+    };
+    let report = |at: usize| {
+        let heading = log.lines[at].strip_prefix("error").unwrap_or(log.lines[at]).trim_start_matches(": ");
+        let body = &log.lines[at + 1..];
+        let body = &body[..body.iter().take(60).take_while(|line| !line.is_empty()).count()];
+        let details = body[1..].iter().copied().filter(|line| line.trim() != "|");
+        Finding {
+            test: None,
+            message: join(std::iter::once(heading).chain(details)),
+            place: body.iter().find_map(place),
+        }
+    };
+    // Without an arrow it is a closing remark, and no report of its own.
+    let is_located = |pair: &[&str]| pair[1].trim_start().starts_with("--> ") && is_heading(pair[0]);
+    log.lines.windows(2).enumerate().filter(|(_, pair)| is_located(pair)).map(|(at, _)| report(at)).collect()
 }
 
 pub fn panics(log: &Log<'_>) -> Vec<Finding> {

@@ -6,9 +6,11 @@ use super::{invalid, locate};
 use crate::model::{Action, Code, Failure, Globs, Result, Rewrite, Task};
 use crate::protocols::text::shell_quote;
 
-const MAX_TASKS: usize = 10_000;
+pub const MAX_TASKS: usize = 10_000;
 const MAX_PROMPT_BYTES: usize = 1 << 20;
-const ITEM: &str = "{item}";
+const MAX_ROUNDS: u32 = 100;
+const MAX_ATTEMPTS: u32 = 20;
+pub const ITEM: &str = "{item}";
 
 /// The plan's tasks, with one for each match of a `for_each` among `files` and their folders.
 pub fn expand(tasks: &[Task], files: &[String]) -> Result<Vec<Task>> {
@@ -27,7 +29,13 @@ pub fn expand(tasks: &[Task], files: &[String]) -> Result<Vec<Task>> {
         if !names.insert(name) {
             return Err(invalid(task, format!("two tasks are named `{name}`")).hint("Give each task its own name."));
         }
+        let is_repeated = task.for_each.is_some() || task.sweep.is_some();
+        if task.pilot.is_some_and(|pilots| pilots == 0 || !is_repeated) {
+            return Err(invalid(task, format!("the `pilot` of task `{name}` has nothing to go ahead of"))
+                .hint("Give it a `for_each`, and a `pilot` of 1 or more."));
+        }
         match &task.for_each {
+            None if task.sweep.is_some() => expanded.push(task.clone()),
             None if task.scope.iter().any(|glob| glob.contains(ITEM)) => {
                 return Err(invalid(task, format!("task `{name}` has {ITEM} in its scope, and no `for_each`"))
                     .hint("Add a `for_each` glob."));
@@ -95,6 +103,28 @@ pub fn validate(task: &Task) -> Result<()> {
             "a label is not valid",
             "Use up to 32, of letters, digits and `._:-`.",
         ),
+        (task.added.is_some(), "`added` is brant's own", "Remove it."),
+        (task.sweep.is_some() && task.for_each.is_some(), "it has both a glob and findings", "Keep one of them."),
+        (
+            task.sweep.is_some() && (task.session.is_some() || task.read_only),
+            "tasks for findings can't be read-only or share a session",
+            "Remove `read_only` and `session`.",
+        ),
+        (
+            task.rounds.is_some_and(|rounds| task.sweep.is_none() || !(1..=MAX_ROUNDS).contains(&rounds)),
+            "`rounds` is not from 1 to 100, or the task has no findings",
+            "It goes with for_each = { command = \"…\" } or { pattern = \"…\" }.",
+        ),
+        (
+            task.attempts.is_some_and(|attempts| !(1..=MAX_ATTEMPTS).contains(&attempts)),
+            "`attempts` is not from 1 to 20",
+            "Give a number in that range, or leave it out.",
+        ),
+        (
+            !task.needs_model() && (task.attempts.is_some() || task.review.is_some() || task.engine.is_some()),
+            "only a `prompt` task can have `attempts`, `review` or `engine`",
+            "Remove them.",
+        ),
         (task.session.is_some() && !task.needs_model(), "only a `prompt` task can have a session", "Remove `session`."),
         (
             task.extensions.len() + task.tools.len() > 0 && !task.needs_model(),
@@ -114,11 +144,14 @@ pub fn validate(task: &Task) -> Result<()> {
     ];
     match problems.into_iter().find(|(applies, ..)| *applies) {
         Some((_, cause, fix)) => Err(Failure::new(Code::InvalidInput, cause).hint(fix)),
-        None => Globs::new(&task.scope).map(drop),
+        None => {
+            let group = Vec::from_iter(task.sweep.as_ref().and_then(|sweep| sweep.group.clone()));
+            Globs::new(&task.scope).and(Globs::new(&group)).map(drop)
+        }
     }
 }
 
-fn instance(template: &Task, item: &str) -> Task {
+pub fn instance(template: &Task, item: &str) -> Task {
     let plain = |text: &String| text.replace(ITEM, item);
     let action = match &template.action {
         Action::Prompt(text) => Action::Prompt(plain(text)),

@@ -4,7 +4,7 @@ mod expand;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
-pub use expand::{expand, validate};
+pub use expand::{ITEM, MAX_TASKS, expand, instance, validate};
 
 use crate::model::{Code, Failure, Result, Task, did_you_mean};
 
@@ -21,6 +21,8 @@ pub struct Graph {
     pub group_of: Vec<usize>,
     /// How many tasks must finish one after another before each can start.
     pub wave: Vec<usize>,
+    /// Each task's place in its group.
+    rank: Vec<usize>,
 }
 
 impl Graph {
@@ -56,7 +58,9 @@ impl Graph {
         for &task in &order {
             wave[task] = after[task].iter().map(|&other| wave[other] + 1).max().unwrap_or(0);
         }
-        Ok(Self { dependants: invert(&after), after, groups, group_of, wave })
+        let mut rank = vec![0; tasks.len()];
+        groups.iter().flat_map(|members| members.iter().enumerate()).for_each(|(place, &task)| rank[task] = place);
+        Ok(Self { dependants: invert(&after), after, groups, group_of, wave, rank })
     }
 
     pub fn group(&self, task: usize) -> &[usize] {
@@ -76,15 +80,22 @@ impl Graph {
 
     /// The tasks of its own group whose unlanded work `task` starts from, in order.
     pub fn builds_on(&self, task: usize) -> Vec<usize> {
-        let mut needed: HashSet<_> = self.after[task].iter().copied().collect();
-        let mut found = Vec::new();
-        for &member in self.group(task).iter().rev() {
-            if needed.contains(&member) {
-                needed.extend(&self.after[member]);
-                found.push(member);
-            }
+        self.reach_in_group(&[task], &self.after)
+    }
+
+    /// The tasks of their group that start from the work of any of `tasks`, in order.
+    pub fn built_on(&self, tasks: &[usize]) -> Vec<usize> {
+        self.reach_in_group(tasks, &self.dependants)
+    }
+
+    fn reach_in_group(&self, tasks: &[usize], edges: &[Vec<usize>]) -> Vec<usize> {
+        let (mut seen, mut pending) = (HashSet::new(), tasks.to_vec());
+        while let Some(task) = pending.pop() {
+            let is_new = |&&other: &&usize| self.group_of[other] == self.group_of[task] && seen.insert(other);
+            pending.extend(edges[task].iter().filter(is_new));
         }
-        found.reverse();
+        let mut found = Vec::from_iter(seen);
+        found.sort_unstable_by_key(|&task| self.rank[task]);
         found
     }
 }
@@ -100,14 +111,19 @@ pub fn locate(task: &Task, failure: Failure) -> Failure {
 
 fn dependencies(tasks: &[Task]) -> Result<Vec<Vec<usize>>> {
     let mut by_name: HashMap<&str, Vec<usize>> = HashMap::new();
+    let mut staged_items: HashMap<&str, Vec<usize>> = HashMap::new();
     for (place, task) in tasks.iter().enumerate() {
-        for name in std::iter::once(task.name.as_str()).chain(task.name.split_once(':').map(|(template, _)| template)) {
-            by_name.entry(name).or_default().push(place);
+        by_name.entry(&task.name).or_default().push(place);
+        match task.item() {
+            // A sweep stays in the plan, and stands for its items. It lands with those that are staged.
+            Some(_) if task.staged => staged_items.entry(task.family()).or_default().push(place),
+            None if task.family() != task.name => by_name.entry(task.family()).or_default().push(place),
+            _ => {}
         }
     }
     let mut total = 0;
     let resolve = |task: &Task| {
-        let mut found = Vec::new();
+        let mut found = staged_items.get(task.name.as_str()).cloned().unwrap_or_default();
         for name in &task.after {
             found.extend(by_name.get(name.as_str()).ok_or_else(|| {
                 let hint =

@@ -42,6 +42,8 @@ pub enum PlanTransition {
     Start,
     /// A check has run on the tip.
     Checked(CheckResult),
+    /// Its goal has run on the tip. Without a result, it has no goal any more.
+    Aimed(Option<CheckResult>),
     /// With the versions of the tasks whose work was judged.
     BeginLanding(Landing, Vec<Version>, Proof),
     AbortLanding,
@@ -89,6 +91,8 @@ pub struct PlanState {
     commit: Option<Oid>,
     branch: Option<String>,
     check: Option<CheckResult>,
+    #[serde(default)]
+    goal: Option<CheckResult>,
     is_confirmed: bool,
     applied: bool,
     sandbox: SandboxLevel,
@@ -113,6 +117,7 @@ impl PlanState {
             commit: None,
             branch: None,
             check: None,
+            goal: None,
             is_confirmed: false,
             applied: false,
             sandbox,
@@ -135,6 +140,7 @@ impl PlanState {
             PlanTransition::Confirm(_) | PlanTransition::End(_) => Concerned::All,
             PlanTransition::Start
             | PlanTransition::Checked(_)
+            | PlanTransition::Aimed(_)
             | PlanTransition::Evolve { .. }
             | PlanTransition::Grow(_)
             | PlanTransition::Complete
@@ -155,6 +161,7 @@ impl PlanState {
                 step.events.push((plan.id.clone(), EventKind::Started { base: plan.tip().clone() }));
             }
             (Running | Stopping, PlanTransition::Checked(check)) => plan.check = Some(check),
+            (Running | Stopping, PlanTransition::Aimed(goal)) => plan.goal = goal,
             (Running, PlanTransition::BeginLanding(landing, judged, proof)) if !is_landing => {
                 require(landing.tip == *proof.commit() && proof.covers(plan.guard.as_ref()), Refusal::Unproven)?;
                 plan.landing = Some(landing);
@@ -183,6 +190,7 @@ impl PlanState {
                 let is_done = |task: &TaskState| plan.evolution.is_some() || task.phase() == TaskPhase::Completed;
                 require(!is_landing && tasks.iter().all(is_done), Refusal::OutOfOrder)?;
                 require(proof.commit() == plan.tip() && proof.covers(plan.guard.as_ref()), Refusal::Unproven)?;
+                require(proof.covers(plan.goal.as_ref().map(|goal| &goal.command)), Refusal::Unproven)?;
                 plan.check =
                     proof.result_of(plan.guard.as_ref()).cloned().or(plan.check.take().filter(|check| check.passed));
                 plan.is_confirmed = true;
@@ -263,6 +271,7 @@ impl PlanState {
             check: self.check.filter(|check| !(check.passed && is_of_base_alone)),
             warnings: Notice::messages(&self.notices),
             notices: self.notices,
+            goal: self.goal,
             id: self.id,
             base: self.base,
             commit: self.commit,
@@ -313,6 +322,10 @@ impl PlanState {
 
     pub fn check(&self) -> Option<&CheckResult> {
         self.check.as_ref()
+    }
+
+    pub fn goal(&self) -> Option<&CheckResult> {
+        self.goal.as_ref()
     }
 
     pub fn has_notice(&self, code: NoticeCode) -> bool {

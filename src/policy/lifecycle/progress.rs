@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::{CheckResult, Id, Oid, SandboxLevel, Usage};
+use crate::model::{CheckResult, Id, Oid, SandboxLevel, Task, Usage};
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
 #[serde(default)]
@@ -34,6 +34,22 @@ pub struct Progress {
     pub repairs: u32,
     pub scope_repairs: u32,
     pub nudges: u32,
+    /// How often it was told that its work weakens the check, and how often its reviewer returned it.
+    pub cautions: u32,
+    pub reviews: u32,
+    /// The tree that its reviewer has approved.
+    pub approved: Option<Oid>,
+    /// How many attempts came before this one, in all and when its budget was last renewed.
+    pub earlier_attempts: u32,
+    pub attempts_before: u32,
+    /// Its conversation must begin again, for a new attempt.
+    pub starts_afresh: bool,
+    /// It lands together with other tasks, so its tree may be red through no fault of its own.
+    pub is_in_group: bool,
+    /// The diffs of its pilots.
+    pub examples: Option<String>,
+    /// For a sweep, the rounds since its budget was last renewed.
+    pub rounds: u32,
     /// Time at work, without waiting.
     pub active_ms: u64,
     /// The number of the last steering text that it was given.
@@ -76,5 +92,36 @@ impl Progress {
         self.repairs = 0;
         self.scope_repairs = 0;
         self.nudges = 0;
+        self.cautions = 0;
+        self.reviews = 0;
+        self.rounds = 0;
+    }
+
+    /// Whether `task` has an attempt left after this one.
+    pub fn has_attempt_left(&self, task: &Task) -> bool {
+        task.needs_model() && self.earlier_attempts - self.attempts_before + 1 < task.attempts.unwrap_or(1)
+    }
+
+    /// The engine for this attempt, unless it is the usual one. `last` is the user's for last attempts.
+    pub fn engine<'a>(&self, task: &'a Task, last: Option<&'a String>) -> Option<&'a String> {
+        let is_last = self.earlier_attempts > self.attempts_before && !self.has_attempt_left(task);
+        task.last_engine.as_ref().or(last).filter(|_| is_last).or(task.engine.as_ref())
+    }
+
+    /// Forgets the work so far. `note` says what failed.
+    pub(super) fn start_over(&mut self, note: String) {
+        self.renew();
+        self.earlier_attempts += 1;
+        self.starts_afresh = true;
+        self.news = Some(note);
+        self.base = None;
+        self.head = None;
+        self.commit = None;
+        self.check = None;
+        self.saved = None;
+        self.files_changed.clear();
+        self.conflicts.clear();
+        self.had_changes = false;
+        self.has_unsaved_work = false;
     }
 }

@@ -39,6 +39,10 @@ pub enum Transition {
     HandIn,
     /// It did not merge or pass, and gets another try.
     SendBack(Box<Progress>, Failure),
+    /// What it was built on has changed, so it runs again.
+    Redo,
+    /// This attempt has failed, and another begins from a clean start. The text is for its worker.
+    TryAgain(Failure, String),
     /// Like `SendBack`, with no try left. The check is the one that failed.
     Reject(Option<CheckResult>, Failure),
     BeginLanding(Proof),
@@ -155,6 +159,20 @@ impl TaskState {
                 self.handed_in = false;
                 self.hand_over(Queued);
             }
+            (HandedIn, Transition::Redo) => {
+                self.handed_in = false;
+                self.hand_over(Queued);
+            }
+            (Queued | Working | HandedIn, Transition::TryAgain(why, note)) => {
+                require(self.progress.has_attempt_left(&self.task), Refusal::OutOfOrder)?;
+                self.progress.start_over(note);
+                events.push(EventKind::Note {
+                    text: format!("attempt {} failed: {why}", self.progress.earlier_attempts),
+                });
+                self.returns = 0;
+                self.handed_in = false;
+                self.hand_over(Queued);
+            }
             (HandedIn, Transition::Reject(check, why)) => {
                 self.progress.check = check.or(self.progress.check);
                 events.push(self.finish(Some(why)));
@@ -245,6 +263,7 @@ impl TaskState {
                 self.progress.news = Some(TRY_AGAIN.to_owned());
             }
             self.progress.renew();
+            self.progress.attempts_before = self.progress.earlier_attempts;
             self.progress.is_stale = self.plan_id.is_some();
             self.returns = 0;
             self.extra_turns = 0;
@@ -282,10 +301,17 @@ impl TaskState {
         Self { session: Some(session), ..self }
     }
 
+    /// For a new task that lands together with others, or doesn't.
+    pub fn in_group(mut self, is_in_group: bool) -> Self {
+        self.progress.is_in_group = is_in_group;
+        self
+    }
+
     pub fn outcome(self) -> Outcome {
         Outcome {
             status: self.status(),
             error: self.error().cloned(),
+            attempts: self.progress.earlier_attempts + u32::from(self.progress.base.is_some()),
             warnings: Notice::messages(&self.notices),
             notices: self.notices,
             id: self.id,

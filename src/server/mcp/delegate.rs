@@ -12,7 +12,7 @@ use super::parameters::{Cwd, Effort, Page, SessionId, WORK_ID};
 use super::reply::Reply;
 use super::schemas::*;
 use super::tool::{Hints, Tool};
-use crate::model::{Budget, Code, Failure, OrFail, Result, Status, Task, Work};
+use crate::model::{Budget, Code, Failure, Fix, OrFail, Result, Status, Task, Work};
 use crate::protocols::text::{decode_document, printable};
 use crate::server::{Submission, views};
 
@@ -21,7 +21,9 @@ const PLAN_SYNTAX: &str = "check = \"cargo test\"\n\
     [[task]]\nname = \"errors\"\nfor_each = \"crates/*\"\nprompt = \"In {item}, return errors in place of unwrap().\"\nscope = [\"{item}/**\"]\n\
     [[task]]\nname = \"format\"\nrun = \"cargo fmt\"\nafter = [\"errors\"]\n\
     A task has one of prompt, run (a command) and rewrite = { pattern, to, lang } (ast-grep). It may have its own check, allow_empty = true, \
-    or staged = true if it breaks the build until the tasks after it are done.";
+    or staged = true if it breaks the build until the tasks after it are done. \
+    for_each = { command = \"tsc\" } makes a task for each file that a tool reports, until it is clean. \
+    goal = \"CMD\" at the top must pass at the end.";
 
 pub fn tools() -> Vec<Tool> {
     let planned = outcome(json!({"waves": list(list(of("string"))), "task_count": of("integer")}));
@@ -109,6 +111,12 @@ struct RunPlan {
     /// A plan file, in place of `plan`.
     #[schemars(length(min = 1, max = 4096))]
     file: Option<String>,
+    /// In place of `plan`: work until this compiler or linter command passes.
+    #[schemars(length(min = 1, max = 4096))]
+    fix: Option<String>,
+    /// With `fix`: the tests.
+    #[schemars(length(min = 1, max = 4096))]
+    check: Option<String>,
     /// Takes up this failed, cancelled or interrupted task or plan. With `plan`, tasks that have landed are kept by
     /// name.
     #[schemars(pattern(WORK_ID))]
@@ -125,15 +133,22 @@ struct RunPlan {
     dry_run: bool,
 }
 
-async fn run_plan(call: Call, RunPlan { plan, file, resume, cwd, base, apply, dry_run }: RunPlan) -> Result<Reply> {
+async fn run_plan(
+    call: Call,
+    RunPlan { plan, file, fix, check, resume, cwd, base, apply, dry_run }: RunPlan,
+) -> Result<Reply> {
+    if check.is_some() && fix.is_none() {
+        return Err(Failure::new(Code::InvalidInput, "`check` goes with `fix`").hint("A plan has its own `check`."));
+    }
+    let fix = fix.map(|command| Fix { check, ..Fix::new(command) });
     let dir = || call.dir(cwd.as_ref());
     let plan = match (plan, &file) {
         (None, Some(file)) => Some(read_plan(&dir()?.join(file))?),
-        (plan, None) if resume.is_some() || plan.is_some() => plan,
-        _ => return Err(Failure::new(Code::InvalidInput, "give exactly one of `plan` and `file`, or `resume`")),
+        (plan, None) if resume.is_some() || fix.is_some() || plan.is_some() => plan,
+        _ => return Err(Failure::new(Code::InvalidInput, "give exactly one of `plan`, `file` and `fix`, or `resume`")),
     };
     let dir = if resume.is_some() { dir().ok() } else { Some(dir()?) };
-    let submission = Submission { cwd: dir, plan, plan_name: file, resume, base, apply, ..Submission::default() };
+    let submission = Submission { cwd: dir, plan, plan_name: file, fix, resume, base, apply, ..Submission::default() };
     if !dry_run {
         return call.run(submission).await;
     }

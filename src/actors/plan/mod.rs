@@ -3,9 +3,12 @@
 //!
 //! It is built from the journal, so the same code starts a plan, resumes one and restarts after a crash.
 
-use std::collections::{BTreeMap, HashMap};
+mod groups;
+mod queue;
+mod sweeps;
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
-use std::time::Duration;
 
 use ractor::{Actor, ActorProcessingErr, ActorRef};
 use tokio::sync::{mpsc, oneshot, watch};
@@ -13,21 +16,18 @@ use tokio::time::Instant;
 use tokio_util::task::AbortOnDropHandle;
 use tracing::{Instrument, Span};
 
-use super::address::{Answer, RestartBudget, run_beside, spawn, tell};
-use super::root::Root;
-use super::worker::Order;
+use crate::actors::address::{Answer, RestartBudget, run_beside, spawn, tell};
+use crate::actors::root::Root;
+use crate::actors::worker::Order;
 use crate::agent::Assignment;
-use crate::job::Job;
-use crate::landing::{Ending, Ledger, Reason, Rejection, Round, Trial, abandon_plan};
+use crate::git::Conflict;
+use crate::job::{Job, Survey};
+use crate::landing::{Clearance, Ending, Ledger, Pilots, Round, abandon_plan};
 use crate::model::{Code, Failure, Id, Notice, NoticeCode, Oid, OrFail, Result};
 use crate::policy::lifecycle::Command;
 use crate::policy::schedule::{Schedule, Streak};
 use crate::protocols::text::some_of;
 use crate::telemetry::spans;
-
-/// A round waits this long after a hand-in for more, while other tasks are at work, but never long.
-const GATHER: Duration = Duration::from_millis(400);
-const LONGEST_GATHER: Duration = Duration::from_secs(4);
 
 pub enum Message {
     /// Someone has cancelled this task, or the whole plan.
@@ -35,9 +35,18 @@ pub enum Message {
     /// A task's worker has ended, and the journal says how.
     Worked(usize, Result<()>),
     RoundEnded(Box<Result<Round>>),
+    /// A sweep has looked for its findings.
+    Surveyed(usize, Box<Result<Surveyed>>),
     Wake,
     #[cfg(test)]
     Crash,
+}
+
+pub enum Surveyed {
+    Found(Arc<Survey>),
+    /// The work that it was to look at doesn't merge.
+    Conflict(Conflict),
+    Unreadable(Failure),
 }
 
 /// Runs a plan until the journal holds its result. Its workers go on while its actor is restarted.
@@ -151,6 +160,27 @@ struct Plan {
     /// The latest round began when no more work could come.
     is_last_round: bool,
     streak: Streak,
+    /// By the places of their own tasks.
+    sweeps: BTreeMap<usize, Sweeping>,
+    pilots: Pilots,
+    /// Tasks that wait for their pilots.
+    grounded: Vec<usize>,
+    /// The pilots' diffs, by the place of the first of them.
+    examples: HashMap<usize, String>,
+    /// The journal has tasks that the actor doesn't know.
+    has_grown: bool,
+}
+
+/// A sweep while it goes on.
+#[derive(Default)]
+struct Sweeping {
+    items: Vec<usize>,
+    /// All that it comes after is there.
+    has_begun: bool,
+    /// Items that have handed in since the last survey.
+    unjudged: BTreeSet<usize>,
+    survey: Option<AbortOnDropHandle<()>>,
+    latest: Option<Arc<Survey>>,
 }
 
 impl Plan {
@@ -162,6 +192,11 @@ impl Plan {
             job: job.clone(),
             places: (0..ledger.entries.len()).map(|task| (ledger.id(task).clone(), task)).collect(),
             tip: watch::Sender::new(ledger.tip().clone()),
+            sweeps: Self::find_sweeps(&ledger),
+            pilots: Pilots::of(&ledger),
+            grounded: Vec::new(),
+            examples: HashMap::new(),
+            has_grown: false,
             ledger,
             schedule,
             working: BTreeMap::new(),
@@ -199,13 +234,18 @@ impl Plan {
                 self.round = None;
                 self.take_round((*round)?).await?;
             }
+            Message::Surveyed(sweep, surveyed) => Box::pin(self.take_survey(sweep, (*surveyed)?)).await?,
             Message::Wake => {}
             #[cfg(test)]
             Message::Crash => panic!("a test asked for a crash"),
         }
+        if self.has_grown {
+            return Ok(Going::Afresh);
+        }
         self.start_tasks().await?;
+        self.start_surveys()?;
         self.start_round();
-        if !self.working.is_empty() || self.round.is_some() || !self.queue.is_empty() {
+        if !self.is_idle() || self.round.is_some() || !self.queue.is_empty() {
             return Ok(Going::On);
         }
         match Box::pin(self.close()).await {
@@ -215,12 +255,28 @@ impl Plan {
         }
     }
 
+    /// Whether no more work is on its way to the landing queue.
+    fn is_idle(&self) -> bool {
+        self.working.is_empty() && self.sweeps.values().all(|sweep| sweep.survey.is_none())
+    }
+
     async fn close(&mut self) -> Result<Ending> {
         if self.schedule.has_lost_any() {
             self.ledger.confirm_part().await?;
         }
         let unfinished = self.ledger.entries.iter().enumerate().filter(|(task, _)| !self.schedule.has_landed(*task));
-        let names: Vec<_> = unfinished.map(|(_, entry)| &entry.name).collect();
+        let mut unfinished: Vec<_> = unfinished.map(|(task, _)| task).collect();
+        let mut errors = HashMap::new();
+        for state in self.job.store().tasks_of(&self.job.id).await?.iter().filter(|_| !unfinished.is_empty()) {
+            errors.extend(self.places.get(state.id()).zip(state.error().cloned()));
+        }
+        // The causes come before what was skipped for them, and a sweep's own failure says what is left.
+        unfinished.sort_by_key(|task| errors.get(task).is_none_or(|error| error.code == Code::DependencyFailed));
+        let mut of_sweeps = self.sweeps.keys().filter_map(|sweep| errors.get(sweep));
+        if let Some(error) = of_sweeps.find(|error| !matches!(error.code, Code::DependencyFailed | Code::Cancelled)) {
+            return Err(error.clone());
+        }
+        let names: Vec<_> = unfinished.iter().map(|&task| &self.ledger.entries[task].task.name).collect();
         match self.streak.cause() {
             _ if names.is_empty() => self.ledger.complete_plan(&self.schedule.graph).await,
             Some(cause) => {
@@ -241,10 +297,24 @@ impl Plan {
     }
 
     async fn start_tasks(&mut self) -> Result<()> {
+        let is_cleared =
+            |task: &mut usize| self.pilots.clearance(*task, &self.ledger, &self.schedule) != Clearance::Wait;
+        for task in Vec::from_iter(self.grounded.extract_if(.., is_cleared)) {
+            if self.schedule.is_open(task) {
+                self.schedule.send_back(task);
+            }
+        }
         while self.working.len() < self.job.config().budget.workers
             && self.streak.cause().is_none()
             && let Some(task) = self.schedule.start_next()
         {
+            if self.sweeps.contains_key(&task) {
+                self.begin_sweep(task).await?;
+                continue;
+            }
+            if !self.follow_pilots(task).await? {
+                continue;
+            }
             // The branch's tip, with the unlanded work on top that the task builds on.
             let start = match self.ledger.entries[task].restart_from.take() {
                 Some(start) => watch::channel(start).1,
@@ -260,13 +330,43 @@ impl Plan {
             };
             let entry = &mut self.ledger.entries[task];
             let id = &entry.version.id;
-            let span =
-                entry.span.get_or_insert_with(|| spans::Lasting(spans::task(id, &entry.name, entry.kind))).0.clone();
+            let span = entry
+                .span
+                .get_or_insert_with(|| spans::Lasting(spans::task(id, &entry.task.name, entry.task.action.kind())))
+                .0
+                .clone();
             let worked = self.root.assign(Assignment::new(&self.job, id, entry.session.as_deref(), start, span));
             self.working
                 .insert(task, run_beside(&self.myself, worked, move |recorded| Message::Worked(task, recorded)));
         }
         Ok(())
+    }
+
+    /// Returns whether the task may start.
+    async fn follow_pilots(&mut self, task: usize) -> Result<bool> {
+        match self.pilots.clearance(task, &self.ledger, &self.schedule) {
+            Clearance::Wait => self.grounded.push(task),
+            Clearance::Never => {
+                let why = Failure::new(Code::DependencyFailed, "none of the pilots that went ahead of it succeeded");
+                self.stop(task, Command::Stop, why.hint("See why they failed, and resume with a better prompt."))
+                    .await?;
+                self.lose(task).await?;
+            }
+            Clearance::Go => {
+                let pilots = self.pilots.ahead_of(task, &self.ledger);
+                let Some(&first) = pilots.first().filter(|_| self.ledger.entries[task].task.needs_model()) else {
+                    return Ok(true);
+                };
+                if !self.examples.contains_key(&first) {
+                    self.examples.insert(first, self.ledger.examples(pilots, &self.schedule).await?);
+                }
+                if !self.examples[&first].is_empty() {
+                    self.ledger.show_examples(task, &self.examples[&first]).await?;
+                }
+                return Ok(true);
+            }
+        }
+        Ok(false)
     }
 
     async fn take_result(&mut self, task: usize) -> Result<()> {
@@ -278,10 +378,9 @@ impl Plan {
             }
             Ok(()) => {
                 self.streak.succeed();
-                if self.schedule.hand_in(task) {
-                    self.queue.push(task);
-                    let now = Instant::now();
-                    self.gathering = Some((self.gathering.map_or(now, |(first, _)| first), now));
+                let is_ready = self.schedule.hand_in(task);
+                if !self.await_survey(task) && is_ready {
+                    self.enqueue(task);
                 }
             }
         }
@@ -314,9 +413,16 @@ impl Plan {
         if self.schedule.is_lost(task) {
             return Ok(());
         }
-        let name = self.ledger.entries[task].name.clone();
+        let name = self.ledger.entries[task].task.name.clone();
         let cause =
             Failure::new(Code::DependencyFailed, format!("it can't land without `{name}`, which did not complete"));
+        // Nothing would judge the items of a sweep that has ended.
+        for item in self.sweeps.get(&task).map(|sweep| sweep.items.clone()).unwrap_or_default() {
+            if self.schedule.is_open(item) && self.schedule.graph.group(item).len() == 1 {
+                self.stop(item, Command::Stop, cause.clone()).await?;
+                self.schedule.lose(item);
+            }
+        }
         for lost in self.schedule.lose(task) {
             self.stop(lost, Command::Stop, cause.clone()).await?;
         }
@@ -336,135 +442,5 @@ impl Plan {
             }
         }
         Ok(())
-    }
-
-    fn start_round(&mut self) {
-        let resolving = self.resolving.len();
-        self.resolving.retain(|(task, _)| self.schedule.is_open(*task));
-        self.queue.retain(|task| self.schedule.is_open(*task));
-        self.held.retain(|task, _| self.schedule.is_ready_to_land(*task));
-        let is_stalled = self.working.is_empty() && self.round.is_none() && self.queue.is_empty();
-        if is_stalled {
-            self.resolving.clear();
-        }
-        if is_stalled || self.resolving.len() < resolving {
-            self.queue.extend(self.parked.drain(..).filter(|task| self.schedule.is_open(*task)));
-        }
-        let may_release = is_stalled || self.ledger.red().is_none();
-        if self.round.is_some() || (self.queue.is_empty() && (self.held.is_empty() || !may_release)) {
-            return;
-        }
-        let is_worth_waiting = !self.working.is_empty() && self.job.request.check.is_some();
-        let due = self
-            .gathering
-            .filter(|_| is_worth_waiting)
-            .map(|(first, last)| (last + GATHER).min(first + LONGEST_GATHER));
-        if let Some(due) = due.filter(|due| *due > Instant::now()) {
-            let wait = async move {
-                tokio::time::sleep_until(due).await;
-                Ok(())
-            };
-            self.alarm = Some(run_beside(&self.myself, wait, |_| Message::Wake));
-            return;
-        }
-        self.gathering = None;
-        self.is_last_round = self.working.is_empty() && self.parked.is_empty();
-        // A plan's only group is the one that has to mend a red base.
-        let graph = &self.schedule.graph;
-        let mut waiting: BTreeMap<_, _> =
-            std::mem::take(&mut self.held).into_iter().map(|(task, mends)| (task, Some(mends))).collect();
-        waiting.extend(self.queue.drain(..).map(|task| (task, (graph.groups.len() == 1).then_some(true))));
-        let trial = Trial {
-            executor: self.ledger.executor.clone(),
-            tip: self.ledger.tip().clone(),
-            // In the plan's order, so that the result doesn't depend on who was quickest.
-            units: waiting.into_iter().map(|(task, mends)| self.ledger.unit(task, graph, mends)).collect(),
-            red: self.ledger.red().cloned(),
-            is_last: self.is_last_round,
-            may_blame: !self.schedule.has_lost_any(),
-        };
-        let round = spans::within(spans::land(), trial.judge());
-        self.round = Some(run_beside(&self.myself, round, |round| Message::RoundEnded(Box::new(round))));
-    }
-
-    async fn take_round(&mut self, Round { empty, accepted, rejected, deferred, held }: Round) -> Result<()> {
-        let has_news = !empty.is_empty() || !rejected.is_empty();
-        self.queue.extend(deferred);
-        for task in self.members(&empty) {
-            match self.ledger.complete(task).await? {
-                true => self.landed(task),
-                false => self.lose(task).await?,
-            }
-        }
-        if let Some((units, stacked, proof)) = accepted {
-            let members = self.members(&units);
-            let stopped = match units.iter().find(|&&task| self.schedule.is_lost(task)) {
-                Some(&task) => Some(task),
-                None => self.ledger.land(&members, stacked, proof).await?.err(),
-            };
-            if let Some(task) = stopped {
-                // What was checked holds work that is no longer wanted, so all of it is judged again.
-                self.queue.extend(units.into_iter().chain(rejected.iter().map(|rejection| rejection.task)));
-                return self.lose(task).await;
-            }
-            self.tip.send_replace(self.ledger.tip().clone());
-            members.into_iter().for_each(|task| self.landed(task));
-        }
-        if self.is_last_round && !has_news {
-            for task in self.members(&Vec::from_iter(held.iter().map(|(task, _)| *task))) {
-                self.stop(task, Command::Stop, self.ledger.red_base_failure()).await?;
-            }
-            for (task, _) in &held {
-                self.lose(*task).await?;
-            }
-        }
-        self.held.extend(held);
-        for rejection in rejected {
-            self.reject(rejection).await?;
-        }
-        Ok(())
-    }
-
-    fn members(&self, units: &[usize]) -> Vec<usize> {
-        units
-            .iter()
-            .flat_map(|&task| self.schedule.graph.group(task))
-            .copied()
-            .filter(|&task| self.schedule.is_open(task))
-            .collect()
-    }
-
-    fn landed(&mut self, task: usize) {
-        self.ledger.close(task, None);
-        self.schedule.land(task);
-    }
-
-    async fn reject(&mut self, rejection: Rejection) -> Result<()> {
-        let (task, graph) = (rejection.task, &self.schedule.graph);
-        if self.schedule.is_lost(task) {
-            return Ok(());
-        }
-        self.resolving.retain(|(other, _)| graph.group_of[*other] != graph.group_of[task]);
-        if let Reason::Conflict(paths) = &rejection.reason {
-            if self.resolving.iter().any(|(_, taken)| taken.iter().any(|path| paths.contains(path))) {
-                self.parked.push(task);
-                return Ok(());
-            }
-            self.resolving.push((task, paths.clone()));
-        }
-        self.send_back(rejection).await
-    }
-
-    async fn send_back(&mut self, rejection: Rejection) -> Result<()> {
-        let task = rejection.task;
-        self.ledger.entries[task].restart_from =
-            (self.schedule.graph.group(task).len() > 1).then(|| rejection.onto.clone());
-        match self.ledger.send_back(rejection).await? {
-            Ok(()) => {
-                self.schedule.send_back(task);
-                Ok(())
-            }
-            Err(failure) => self.fail(task, failure).await,
-        }
     }
 }
