@@ -165,7 +165,7 @@ pub fn findings_left(source: &Source, left: &[&Diagnostic], why: &str) -> Failur
         left.iter().take(SHOWN).map(|finding| format!("\n  {}", headline(&finding.to_string(), 160))).collect();
     let more = if left.len() > SHOWN { "\n  …" } else { "" };
     let (findings, files) = (count(left.len(), "finding"), count(files, "file"));
-    Failure::new(Code::FindingsLeft, format!("{source} still has {findings} in {files}, and {why}:{lines}{more}"))
+    Failure::new(Code::FindingsLeft, format!("{source} still has {findings} in {files}, and {why}{lines}{more}"))
 }
 
 async fn describe(repo: &Repo, commit: &Oid, lists: &[&[&Diagnostic]]) -> Result<Vec<String>> {

@@ -53,7 +53,7 @@ fn a_worker_that_leaves_a_finding_gets_it_back_and_a_stubborn_file_is_all_that_i
     );
     assert_eq!(
         outcome["error"]["message"],
-        "`sh lint.sh` still has 1 finding in 1 file, and their workers did not mend them:\n  src/stubborn:1: error: old is gone"
+        "`sh lint.sh` still has 1 finding in 1 file, and their workers did not mend them\n  src/stubborn:1: error: old is gone"
     );
     assert_eq!(
         [&outcome["goal"]["passed"], &project.files_at(&outcome["branch"])["src/slips"].clone().into()],
@@ -136,7 +136,7 @@ fn a_sweep_that_runs_out_of_rounds_says_what_is_left_and_goes_on_when_resumed() 
     let outcome = project.plan(format!("{RED_MIDWAY}rounds = 2")).json(1);
     assert_eq!([&outcome["error"]["code"], &outcome["branch"]], [&json!("findings_left"), &json!(null)]);
     assert!(
-        text(&outcome["error"]["message"]).ends_with("has used its 2 rounds:\n  src/3/d:1: error: old is gone"),
+        text(&outcome["error"]["message"]).ends_with("has used its 2 rounds\n  src/3/d:1: error: old is gone"),
         "{outcome:#}"
     );
     project.brant(&["resume", text(&outcome["id"]), "--json"]).json(0);
