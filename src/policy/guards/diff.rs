@@ -24,6 +24,11 @@ impl<'a> FileDiff<'a> {
     }
 }
 
+/// A line that is only indented anew, or gets a comma since another follows it, is the same line.
+fn tidy(line: &str) -> &str {
+    line.trim().trim_end_matches(',')
+}
+
 pub fn parse(diff: &str) -> Vec<FileDiff<'_>> {
     let (mut files, mut is_in_hunk) = (Vec::<FileDiff<'_>>::new(), false);
     for line in diff.lines() {
@@ -36,8 +41,8 @@ pub fn parse(diff: &str) -> Vec<FileDiff<'_>> {
             Some(prefixes.iter().find_map(|prefix| line.strip_prefix(prefix))?.trim_end_matches(['\t', '"']))
         };
         match line.split_at_checked(1).filter(|_| is_in_hunk) {
-            Some(("+", text)) => file.added.push(text.trim()),
-            Some(("-", text)) => file.removed.push(text.trim()),
+            Some(("+", text)) => file.added.push(tidy(text)),
+            Some(("-", text)) => file.removed.push(tidy(text)),
             Some((" ", text)) => file.context.push(text.trim()),
             _ if line.starts_with("@@") => is_in_hunk = true,
             _ => {

@@ -50,10 +50,16 @@ impl<'a> Work<'a> {
             let line = line.to_lowercase().replace(' ', "");
             SUPPRESSES.iter().any(|sign| line.contains(sign))
         };
+        // In a test of types, an expected error is the assertion.
+        let suppressions = |file: &FileDiff<'_>| {
+            let tests_types =
+                file.path().ends_with(".test-d.ts") || (is_test(file.path()) && file.path().contains("types"));
+            file.gain(|line| is_suppression(line) && !(tests_types && line.contains("@ts-expect-error")))
+        };
         let counted = [
             (NoticeCode::TestsRemoved, "removes", "test", self.tally(|file| -file.gain(starts(DEFINES_TEST)))),
             (NoticeCode::TestsRemoved, "disables", "test", self.tally(|file| file.gain(starts(DISABLES_TEST)))),
-            (NoticeCode::SuppressionAdded, "adds", "suppression", self.tally(|file| file.gain(is_suppression))),
+            (NoticeCode::SuppressionAdded, "adds", "suppression", self.tally(suppressions)),
         ];
         let counted = counted.into_iter().filter_map(|(code, verb, noun, tally)| {
             let (total, paths) = tally?;
@@ -102,7 +108,8 @@ fn is_code(path: &str) -> bool {
 }
 
 fn is_settings(path: &str) -> bool {
-    SETTINGS.iter().any(|name| name_of(path).starts_with(name))
+    let is_test_data = path.split('/').any(|folder| ["fixtures", "testdata", "__fixtures__"].contains(&folder));
+    !is_test_data && SETTINGS.iter().any(|name| name_of(path).starts_with(name))
 }
 
 /// Whether the usual runner of its language finds this file by its name.
@@ -127,7 +134,7 @@ fn changes_judge(file: &FileDiff<'_>, judges: &[&str]) -> bool {
     let has = |line: &str, signs: &[&str]| {
         let line = line.to_lowercase().replace([' ', '"', '\''], "");
         // `ignore` is also the name of a package.
-        let is_dependency = line.trim_end_matches(',').ends_with(|c: char| c.is_ascii_digit()) && line.contains('.');
+        let is_dependency = line.ends_with(|c: char| c.is_ascii_digit()) && line.contains('.');
         !line.starts_with(['#', '/']) && !is_dependency && signs.iter().any(|sign| line.contains(sign))
     };
     let opens_list = |line: &&str| has(line, LOOSENS) && line.ends_with(['[', '=']);
@@ -137,7 +144,7 @@ fn changes_judge(file: &FileDiff<'_>, judges: &[&str]) -> bool {
             has(line, LOOSENS) && !file.removed.iter().any(|old| has(old, LOOSENS) && old.len() >= line.len())
         }) || (file.context.iter().any(opens_list) && file.gain(is_entry) > 0)
             || file.removed.iter().any(|line| {
-                has(line, TIGHTENS) && !file.added.iter().any(|new| new.starts_with(line.trim_end_matches([',', ']'])))
+                has(line, TIGHTENS) && !file.added.iter().any(|new| new.starts_with(line.trim_end_matches(']')))
             });
     (is_settings(file.path()) && loosens) || judges.iter().any(|judge| changes_script(file, judge))
 }
@@ -149,9 +156,11 @@ fn changes_script(file: &FileDiff<'_>, judge: &str) -> bool {
         let words: Vec<_> = command.split_whitespace().filter(|word| !word.starts_with('-')).collect();
         let runs = |word: &&str| word.trim_start_matches("./") == path && !is_test(path);
         match (words.split_first(), name_of(path)) {
-            (Some((&("npm" | "pnpm" | "yarn"), scripts)), "package.json") => {
-                file.removed.iter().any(|line| scripts.iter().any(|script| line.starts_with(&format!("\"{script}\":"))))
-            }
+            (Some((&("npm" | "pnpm" | "yarn"), scripts)), "package.json") => file
+                .removed
+                .iter()
+                .filter(|line| !file.added.contains(line))
+                .any(|line| scripts.iter().any(|script| line.starts_with(&format!("\"{script}\":")))),
             (Some((&"make", targets)), "Makefile") => {
                 let mut near = file.context.iter().chain(&file.removed);
                 !file.removed.is_empty()
@@ -212,6 +221,9 @@ mod tests {
             &[("big.py", &body)],
             &[("test_a.py -> tests/test_a.py", "")],
             &[("README.md", "+Write `# noqa` to ignore it.")],
+            &[("package.json", "-\"test\": \"jest\"\n+\"test\": \"jest\",\n+\"lint\": \"eslint\"")],
+            &[("tests/fixtures/.eslintrc.json", "+\"semi\": \"off\"")],
+            &[("tests/types.test.ts", "+// @ts-expect-error")],
             &[("Cargo.toml", "+ignore = \"0.4\"")],
             &[("package.json", "-\"version\": \"1\",\n+\"version\": \"2\",")],
             &[("ruff.toml", "-select = ['E']\n+select = ['E', 'F']\n-ignore = ['E1', 'E2']\n+ignore = ['E1']")],
