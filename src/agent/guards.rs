@@ -27,12 +27,10 @@ impl Worker {
         let judges = [&task.check, &job.request.check, &job.request.goal].into_iter().flatten().map(String::as_str);
         let mut found = work.weakenings(&judges.chain(source).collect::<Vec<_>>(), &lines_left);
 
-        let had_findings =
-            |path: &&str| task.item().is_some_and(|item| item.findings.iter().any(|finding| finding.path == *path));
-        let deleted = work.deleted().filter(had_findings).filter(|_| task.needs_model());
-        found.extend(deleted.map(|path| {
-            Notice::new(NoticeCode::FileGutted, format!("the work deletes {path}, which had the findings"))
-        }));
+        if let Some(item) = task.item().filter(|item| item.was_failure && task.needs_model()) {
+            let users = job.git.repo.uncommitted_in(&job.request.base).await?;
+            found.extend(work.evasions(&item.findings, &Work::from_diff(&users)));
+        }
         // It costs a run of the check on the base, so only where nothing else has shown a loss and there could be one.
         if let Some(after) = passed.filter(|_| found.is_empty() && work.may_hide_tests())
             && let Ok(proof) = self.executor.prove(&base, &[&after.command], Build::Warm).await?
@@ -46,7 +44,9 @@ impl Worker {
 
     /// The failure of work that does these things, unless the user lets it land with warnings.
     pub(super) fn refusal(&self, weakenings: &[Notice]) -> Option<Failure> {
-        let silences = |notice: &Notice| matches!(notice.code, NoticeCode::SuppressionAdded | NoticeCode::CheckChanged);
+        let silences = |notice: &Notice| {
+            matches!(notice.code, NoticeCode::SuppressionAdded | NoticeCode::CheckChanged | NoticeCode::ChangeReverted)
+        };
         let is_refused = match self.job().request.guards {
             Some(guards) => guards == Guards::Refuse && !weakenings.is_empty(),
             // A silenced finding is not a mended one.

@@ -58,7 +58,7 @@ pub fn task(prompt: &str, (task, is_in_group): (&Task, bool), job: &Job, scope: 
     facts.push(scope.describe());
     facts.extend(is_in_group.then(|| {
         "This task is one step of a larger change, and the project is broken on purpose until all steps are in. \
-         The errors in the files that you may change are yours. Others are mending the rest at the same time, so leave those."
+         Only the errors that this task is about are yours. Other steps mend the rest, so leave those."
             .to_owned()
     }));
     facts.extend(task.item().map(|item| {
@@ -141,6 +141,13 @@ pub fn returned_for_group(check: &CheckResult, own: &str) -> String {
          These errors are in your files. Others are mending the rest.\n{own}\n[The full output is in {}]\nFix the cause, then finish again.",
         check.command,
         check.log.display()
+    )
+}
+
+pub fn uncommitted(diff: &str) -> String {
+    format!(
+        "\n\nThe user has just made this change by hand. Keep it, and fit the rest of the code to it:\n{}",
+        head_and_tail(diff.trim_end(), 3000)
     )
 }
 

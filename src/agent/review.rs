@@ -151,9 +151,7 @@ impl Worker {
             return Ok(false);
         }
         let (named, scope) = (self.executor.findings_of(check).await?, self.scope()?);
-        // A failed test says nothing of where its cause lies.
-        let is_elsewhere =
-            |finding: &Diagnostic| !scope.allows(&finding.path) && !finding.message.contains(" failed: ");
+        let is_elsewhere = |finding: &Diagnostic| !scope.allows(&finding.path) && !finding.is_failed_test();
         Ok(!named.is_empty() && named.iter().all(is_elsewhere))
     }
 

@@ -29,11 +29,13 @@ impl Agent<'_> {
         let answer = self.as_reviewer(messages::review_request(self.prompt, &instructions, &diff)).await?;
         self.worker.executor.note(format!("the reviewer says: {}", headline(&answer, 200))).await?;
         let progress = &mut self.worker.record.progress;
-        if verdict(&answer) == Some(true) {
+        let reasons = clip(&answer, REASON_BYTES);
+        let unclear =
+            || Failure::new(Code::ReviewRefused, format!("the reviewer gave no verdict, and said: {reasons}"));
+        if verdict(&answer).ok_or_else(unclear)? {
             progress.approved = Some(tree);
             return Ok(Review::Accepted);
         }
-        let reasons = clip(&answer, REASON_BYTES);
         if progress.reviews >= job.config().budget.returns {
             return Err(Failure::new(Code::ReviewRefused, format!("the reviewer did not approve the work: {reasons}")));
         }
@@ -86,9 +88,12 @@ impl Agent<'_> {
     }
 }
 
-/// Whether the answer approves, by the last line that starts with a verdict.
+/// Whether the answer approves, by the lines that start with a verdict. One that says both does not.
 fn verdict(answer: &str) -> Option<bool> {
-    answer.lines().rev().find_map(|line| {
+    let verdicts = answer.lines().filter_map(|line| {
+        if line.contains("REJECT") {
+            return Some(false);
+        }
         let line = line.to_lowercase();
         let mut words = line.split(|c: char| !c.is_alphabetic()).filter(|word| !["", "verdict"].contains(word));
         match words.next()? {
@@ -96,14 +101,15 @@ fn verdict(answer: &str) -> Option<bool> {
             "reject" | "rejected" => Some(false),
             _ => None,
         }
-    })
+    });
+    verdicts.reduce(|one, other| one && other)
 }
 
 #[cfg(test)]
 mod tests {
     #[test]
     fn only_a_plain_verdict_counts() {
-        let answers = ["**Verdict: APPROVE**", "Approve of most.\nREJECT: a.py is wrong", "I can't approve this."];
+        let answers = ["**Verdict: APPROVE**", "REJECT: a.py is wrong\nApprove of the rest.", "I can't approve this."];
         assert_eq!(answers.map(super::verdict), [Some(true), Some(false), None]);
     }
 }

@@ -57,7 +57,7 @@ fn task(task: &Outcome) -> Vec<String> {
     next.extend(
         task.session_id
             .iter()
-            .filter(|_| task.status.is_finished())
+            .filter(|_| task.status.is_finished() && task.usage.turns > 0)
             .map(|session| [format!("brant run --session {session} \"…\""), "follow up".into()]),
     );
     vec![task.summary.clone(), facts.join("\n"), next_steps(&next)]
@@ -155,7 +155,8 @@ fn take(id: &Id, branch: &str, notices: &[Notice]) -> [String; 2] {
 }
 
 pub fn failure(failure: &Failure) -> String {
-    format!("{} ({})\n{}", failure.message, failure.code, failure.hint)
+    let (first, rest) = failure.message.split_at(failure.message.find('\n').unwrap_or(failure.message.len()));
+    format!("{first} ({}){rest}\n{}", failure.code, failure.hint)
 }
 
 pub fn check(check: Option<&CheckResult>, has_landed: bool) -> Option<String> {

@@ -42,6 +42,15 @@ impl Repo {
         Ok(!found.trim().is_empty())
     }
 
+    /// What the user had changed and not committed, as a diff. It is empty unless `base` is a snapshot.
+    pub async fn uncommitted_in(&self, base: &Oid) -> Result<String> {
+        let Some(head) = self.find_commit(&format!("{base}^")).await? else { return Ok(String::new()) };
+        if self.messages(&head, base).await? != [LABEL] {
+            return Ok(String::new());
+        }
+        self.git().args(["diff-tree", "-p", "-M", &head, base]).text().await
+    }
+
     /// `revision`, or without one HEAD plus the uncommitted and untracked files.
     pub async fn base(&self, revision: Option<&str>) -> Result<Base> {
         if let Some(revision) = revision {

@@ -23,8 +23,15 @@ const PROBE_TIME: Duration = Duration::from_secs(5);
 pub struct Survey {
     pub commit: Oid,
     pub tree: Oid,
+    pub found: Found,
+}
+
+#[derive(Clone, Default)]
+pub struct Found {
     pub findings: Vec<Diagnostic>,
     pub has_failed: bool,
+    /// How the command's output begins.
+    pub opening: String,
 }
 
 impl Executor {
@@ -32,11 +39,13 @@ impl Executor {
     pub async fn survey(&self, source: &Source, commit: Oid) -> Result<Result<Survey>> {
         let found = match source {
             Source::Command(command) => spans::within(spans::check(), self.run_survey(command, &commit)).await?,
-            Source::Pattern { pattern, lang } => Ok((self.search(pattern, lang, &commit).await?, false)),
+            Source::Pattern { pattern, lang } => {
+                Ok(Found { findings: self.search(pattern, lang, &commit).await?, ..Found::default() })
+            }
         };
         let tree = self.job.git.repo.tree_of(&commit).await?;
-        Ok(found.and_then(|(findings, has_failed)| match findings.len() {
-            ..=MAX_FINDINGS => Ok(Survey { commit, tree, findings, has_failed }),
+        Ok(found.and_then(|found| match found.findings.len() {
+            ..=MAX_FINDINGS => Ok(Survey { commit, tree, found }),
             count => {
                 Err(Failure::new(Code::TooLarge, format!("{source} has {count} findings, and the limit is 100,000"))
                     .hint("Take one rule or one folder at a time."))
@@ -44,7 +53,7 @@ impl Executor {
         }))
     }
 
-    async fn run_survey(&self, text: &str, commit: &Oid) -> Result<Result<(Vec<Diagnostic>, bool)>> {
+    async fn run_survey(&self, text: &str, commit: &Oid) -> Result<Result<Found>> {
         self.layer_for(commit).await?;
         let _turn = self.job.command_turn(&self.cancel).await?;
         let worktree = self.check_out_for(commit, self.view_for(Build::Warm)).await?;
@@ -71,7 +80,7 @@ impl Executor {
             );
             return Ok(Err(Failure::new(Code::CommandFailed, message).hint(hint)));
         }
-        Ok(Ok((findings, has_failed)))
+        Ok(Ok(Found { findings, has_failed, opening: headline(&output.text, 160) }))
     }
 
     async fn search(&self, pattern: &str, lang: &Option<String>, commit: &Oid) -> Result<Vec<Diagnostic>> {

@@ -271,7 +271,8 @@ impl Ledger {
         let own_errors = if let Reason::GroupCheck(_, own) = &reason { Some(own.clone()) } else { None };
         let failure = match reason {
             Reason::Conflict(paths) => conflict_failure(&paths),
-            Reason::Findings(failure, news) => {
+            Reason::Findings { failure, news, left } => {
+                progress.tell_findings(record.state().task(), left);
                 progress.news = Some(news);
                 failure
             }
@@ -285,7 +286,7 @@ impl Ledger {
                 failure
             }
         };
-        let mut has_try = record.state().returns() < job.config().budget.returns;
+        let mut has_try = record.state().returns() < job.config().budget.returns + progress.free_returns;
         if has_try && record.state().task().needs_model() {
             has_try = rebase(&executor, &mut progress, onto).await?;
         } else if has_try {

@@ -7,7 +7,7 @@ use std::collections::HashSet;
 
 use crate::git::{Change, Conflict, Stacked};
 use crate::job::Executor;
-use crate::model::{Build, CheckResult, Failure, Id, Oid, Result};
+use crate::model::{Build, CheckResult, Diagnostic, Failure, Id, Oid, Result};
 use crate::policy::lifecycle::Proof;
 
 /// Work that lands together or not at all: one task, or a staged group.
@@ -69,8 +69,12 @@ pub enum Reason {
     Check(CheckResult),
     /// Its group's check fails, with these errors in its own files.
     GroupCheck(CheckResult, String),
-    /// Findings are left in its files. The text is for its worker.
-    Findings(Failure, String),
+    /// Findings are left in its files. `news` is for its worker.
+    Findings {
+        failure: Failure,
+        news: String,
+        left: Vec<Diagnostic>,
+    },
 }
 
 impl From<Conflict> for Rejection {

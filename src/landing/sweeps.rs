@@ -1,16 +1,19 @@
 //! A sweep's record: the tasks that it makes of findings, and how it ends.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use super::ledger::Ledger;
+use crate::agent::messages;
 use crate::git::Repo;
-use crate::job::{Record, Survey};
-use crate::model::{Action, Added, Code, Diagnostic, Failure, Globs, Item, Oid, Result, Source, Sweep, Task};
+use crate::job::{Job, Record, Survey};
+use crate::model::{
+    Action, Added, Code, Diagnostic, Failure, Globs, Item, Notice, NoticeCode, Oid, Result, Source, Sweep, Task,
+};
 use crate::policy::excerpts;
 use crate::policy::graph::{ITEM, MAX_TASKS, instance};
 use crate::policy::lifecycle::{Refusal, TaskPhase, Transition};
 use crate::policy::sweep::{DEFAULT_ROUNDS, Grouping, is_circling};
-use crate::protocols::text::{count, decode, headline};
+use crate::protocols::text::{count, decode, headline, some_of};
 
 const FINDINGS: &str = "{findings}";
 
@@ -43,41 +46,37 @@ impl Ledger {
 
     /// Those of a survey's findings that the sweep is about.
     pub fn findings_for<'a>(&self, template: usize, items: &[usize], survey: &'a Survey) -> Result<&'a [Diagnostic]> {
-        let is_goal = self
-            .sweep_of(template)?
-            .source
-            .command()
-            .is_some_and(|own| Some(own) == self.job().request.goal.as_deref());
+        let is_goal = self.goal_that_is(&self.sweep_of(template)?.source).is_some();
         let is_until_success = is_goal || self.items_of(items).iter().any(|item| item.was_failure);
-        Ok(if is_until_success && !survey.has_failed { &[] } else { &survey.findings })
+        Ok(if is_until_success && !survey.found.has_failed { &[] } else { &survey.found.findings })
+    }
+
+    /// Tells whether the sweep's tasks may change a file.
+    fn reach_of(&self, template: usize) -> Result<impl Fn(&str) -> bool + use<>> {
+        let (scope, protected) = (&self.entries[template].task.scope, Globs::new(&self.job().request.protect)?);
+        let is_fixed = !scope.is_empty() && !scope.concat().contains(ITEM);
+        let fixed_scope = is_fixed.then(|| Globs::new(scope)).transpose()?;
+        Ok(move |path: &str| !protected.covers(path) && fixed_scope.as_ref().is_none_or(|scope| scope.covers(path)))
+    }
+
+    /// A search is about the task's scope. A command's verdict is about all that it reports.
+    fn left_for<'a>(&self, template: usize, items: &[usize], survey: &'a Survey) -> Result<Vec<&'a Diagnostic>> {
+        let (findings, may_change) = (self.findings_for(template, items, survey)?, self.reach_of(template)?);
+        Ok(findings.iter().filter(|finding| survey.found.has_failed || may_change(&finding.path)).collect())
     }
 
     pub async fn next_round(&mut self, members: Members<'_>, survey: &Survey) -> Result<Turn> {
         let Members { template, items, .. } = members;
         let (sweep, task) = (self.sweep_of(template)?.clone(), &self.entries[template].task);
-        let (grouping, protected) = (Grouping::of(&sweep)?, Globs::new(&self.job().request.protect)?);
-        let fixed_scope = Some(&task.scope).filter(|scope| !scope.is_empty() && !scope.concat().contains(ITEM));
-        let fixed_scope = fixed_scope.map(|scope| Globs::new(scope)).transpose()?;
-        let may_change =
-            |path: &str| !protected.covers(path) && fixed_scope.as_ref().is_none_or(|scope| scope.covers(path));
-        let mut left: Vec<_> = self.findings_for(template, items, survey)?.iter().collect();
-        // A search is about the task's scope. A command's verdict is about all that it reports.
-        left.retain(|finding| survey.has_failed || may_change(&finding.path));
+        let (grouping, may_change) = (Grouping::of(&sweep)?, self.reach_of(template)?);
+        let left = self.left_for(template, items, survey)?;
         if left.is_empty() {
-            let is_met_already = items.is_empty() && self.plan.branch().is_none() && !members.is_in_group;
-            let goal = self
-                .job()
-                .request
-                .goal
-                .as_deref()
-                .filter(|goal| is_met_already && sweep.source.command() == Some(goal));
-            if let Some(goal) = goal {
-                self.warn_that_goal_is_met(goal).await?;
+            if items.is_empty() {
+                self.warn_of_idle_sweep(&members, survey).await?;
             }
             return Ok(Turn::Clean);
         }
-        let given_up: std::collections::HashSet<_> =
-            self.items_of(&members.lost).iter().map(|item| item.path.as_str()).collect();
+        let given_up: HashSet<_> = self.items_of(&members.lost).iter().map(|item| item.path.as_str()).collect();
         let mut fresh = left.clone();
         fresh.retain(|finding| may_change(&finding.path) && !given_up.contains(grouping.item_of(&finding.path)));
         let mut record = Record::read(self.job().store(), self.id(template)).await?;
@@ -86,7 +85,7 @@ impl Ledger {
             () if fresh.is_empty() && given_up.is_empty() => {
                 Some("they are in files that the task may not change".to_owned())
             }
-            () if fresh.is_empty() => Some("their workers did not mend them".to_owned()),
+            () if fresh.is_empty() => Some("the tasks for them did not complete".to_owned()),
             () if record.progress.rounds >= rounds => {
                 Some(format!("the task has used its {}", count(rounds as usize, "round")))
             }
@@ -106,11 +105,10 @@ impl Ledger {
             source: sweep.source,
             base: survey.commit.clone(),
             findings: Vec::new(),
-            was_failure: survey.has_failed,
+            was_failure: survey.found.has_failed,
         };
         let born =
-            make_items(&self.job().git.repo, record.state().task(), &pattern, grouping.divide(&fresh), is_in_group)
-                .await?;
+            make_items(self.job(), record.state().task(), &pattern, grouping.divide(&fresh), is_in_group).await?;
         if self.entries.len() + born.len() > MAX_TASKS {
             let message = format!("{} would give the plan more than 10,000 tasks", pattern.source);
             return Ok(Turn::Stuck(
@@ -123,6 +121,40 @@ impl Ledger {
         self.grow(born, is_in_group).await?;
         record.progress.rounds += 1;
         record.try_step(Transition::Report(Box::new(record.progress.clone()))).await.map(|_| Turn::NextRound)
+    }
+
+    /// A misspelt pipe, or a format that isn't read, looks just like clean code.
+    async fn warn_of_idle_sweep(&self, members: &Members<'_>, survey: &Survey) -> Result<()> {
+        let source = &self.sweep_of(members.template)?.source;
+        if let Some(goal) = self.goal_that_is(source) {
+            let is_before_any_work = self.plan.branch().is_none() && !members.is_in_group;
+            return if is_before_any_work { self.warn_that_goal_is_met(goal).await } else { Ok(()) };
+        }
+        let (name, opening) = (&self.entries[members.template].task.name, &survey.found.opening);
+        let printed = if opening.is_empty() { String::new() } else { format!("; it printed: {opening}") };
+        let message = format!("`{name}` had nothing to do, since {source} named no file in its scope{printed}");
+        self.job().warn(Notice::new(NoticeCode::NothingFound, message)).await
+    }
+
+    fn goal_that_is(&self, source: &Source) -> Option<&str> {
+        self.job().request.goal.as_deref().filter(|goal| source.command() == Some(goal))
+    }
+
+    /// Work that landed after a sweep may have brought its findings back. `clean` is a tree known to have none.
+    pub async fn look_again(&self, template: usize, items: &[usize], clean: Option<&Oid>) -> Result<()> {
+        let (source, tree) = (&self.sweep_of(template)?.source, self.job().git.repo.tree_of(self.tip()).await?);
+        if self.goal_that_is(source).is_some() || clean == Some(&tree) {
+            return Ok(());
+        }
+        let Ok(survey) = Box::pin(self.executor.survey(source, self.tip().clone())).await? else { return Ok(()) };
+        let mut paths: Vec<_> = self.left_for(template, items, &survey)?.iter().map(|found| &found.path).collect();
+        paths.dedup();
+        let message = format!("later work has brought back findings of {source}, in {}", some_of(&paths));
+        if paths.is_empty() {
+            Ok(())
+        } else {
+            self.job().warn(Notice::new(NoticeCode::FindingsReturned, message)).await
+        }
     }
 
     pub async fn has_swept(&self, template: usize) -> Result<bool> {
@@ -187,13 +219,16 @@ async fn describe(repo: &Repo, commit: &Oid, lists: &[&[&Diagnostic]]) -> Result
 }
 
 async fn make_items(
-    repo: &Repo,
+    job: &Job,
     template: &Task,
     pattern: &Item,
     divided: Vec<(&str, Vec<Vec<&Diagnostic>>)>,
     is_in_group: bool,
 ) -> Result<Vec<Task>> {
-    let scope = if template.scope.is_empty() { vec![ITEM.to_owned()] } else { template.scope.clone() };
+    let (repo, has_own_scope) = (&job.git.repo, !template.scope.is_empty());
+    let scope = if has_own_scope { template.scope.clone() } else { vec![ITEM.to_owned()] };
+    let users_change =
+        Some(repo.uncommitted_in(&job.request.base).await?).filter(|diff| pattern.was_failure && !diff.is_empty());
     // The next run of the command judges a worker that changes nothing: another's work may have mended its findings.
     let template =
         Task { scope, sweep: None, rounds: None, allow_empty: true, staged: is_in_group, ..template.clone() };
@@ -205,6 +240,9 @@ async fn make_items(
             let (mut task, text) = (instance(&template, path), described.next().unwrap_or_default());
             task.name.extend((parts.len() > 1).then(|| format!(" (part {part})")));
             task.name.extend((pattern.round > 1).then(|| format!(" (round {})", pattern.round)));
+            if !has_own_scope && findings.iter().any(|finding| finding.is_failed_test()) {
+                task.scope.clear();
+            }
             if let Action::Prompt(prompt) = &mut task.action {
                 *prompt = if prompt.contains(FINDINGS) {
                     prompt.replace(FINDINGS, &text)
@@ -214,13 +252,10 @@ async fn make_items(
                 prompt.extend(
                     (parts.len() > 1).then_some("\n\nOther workers have the other findings there, so leave those."),
                 );
+                prompt.extend(users_change.as_deref().map(messages::uncommitted));
             }
-            let brief = |finding: &&Diagnostic| Diagnostic {
-                message: finding.message.lines().next().unwrap_or_default().into(),
-                ..(*finding).clone()
-            };
-            let item =
-                Item { path: (*path).to_owned(), findings: findings.iter().map(brief).collect(), ..pattern.clone() };
+            let findings = findings.iter().map(|finding| finding.brief()).collect();
+            let item = Item { path: (*path).to_owned(), findings, ..pattern.clone() };
             tasks.push(Task { added: Some(Added::Item(Box::new(item))), ..task });
         }
     }

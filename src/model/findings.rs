@@ -61,6 +61,20 @@ pub struct Diagnostic {
 }
 
 impl Diagnostic {
+    /// Such a finding says nothing of where its cause lies.
+    pub fn is_failed_test(&self) -> bool {
+        self.message.contains(" failed: ")
+    }
+
+    /// With only the first line of its message.
+    pub fn brief(&self) -> Self {
+        Self {
+            path: self.path.clone(),
+            line: self.line,
+            message: self.message.lines().next().unwrap_or_default().into(),
+        }
+    }
+
     /// What stays the same while the code around it is edited.
     pub fn identity(&self) -> (&str, String) {
         let heading = self.message.lines().next().unwrap_or_default();

@@ -89,10 +89,16 @@ pub enum NoticeCode {
     CheckChanged,
     /// The work takes most of a file away.
     FileGutted,
+    /// The work undoes a change that the user has made and not committed.
+    ChangeReverted,
     /// The check passes fewer tests than it did before.
     FewerTests,
     /// The plan's goal passes before any work.
     GoalMetAlready,
+    /// A sweep found nothing to do.
+    NothingFound,
+    /// A sweep had ended, and later work has brought findings back.
+    FindingsReturned,
     /// A rewrite passed over something.
     RewriteIncomplete,
     /// An outside MCP server failed.
@@ -117,6 +123,13 @@ pub enum NoticeCode {
 impl NoticeCode {
     /// Whether it is no longer true once the work is resumed.
     pub(crate) fn ends_with_the_run(self) -> bool {
-        matches!(self, Self::NotApplied | Self::KeptForRetry | Self::UnsavedChanges | Self::WaitingForRunner)
+        matches!(
+            self,
+            Self::FindingsReturned
+                | Self::NotApplied
+                | Self::KeptForRetry
+                | Self::UnsavedChanges
+                | Self::WaitingForRunner
+        )
     }
 }

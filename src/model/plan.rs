@@ -48,7 +48,7 @@ pub struct Fix {
     pub check: Option<String>,
     /// What to tell each worker besides its findings.
     pub prompt: Option<String>,
-    /// Globs of what each worker may change. The default is its own file.
+    /// Globs of what each worker may change. The default is its own file, or any for a failed test.
     #[serde(default)]
     pub scope: Vec<String>,
 }
@@ -63,7 +63,7 @@ impl Fix {
 impl From<Fix> for Plan {
     fn from(Fix { command, check, prompt, scope }: Fix) -> Self {
         let prompt =
-            prompt.unwrap_or_else(|| "Mend what is reported in {item}, without changing what the code does.".into());
+            prompt.unwrap_or_else(|| "Mend what is reported in {item}, and change no more than that needs.".into());
         let task = Task { scope, ..Task::prompt(prompt).named("fix").for_each_finding(&command) };
         Self { check, goal: Some(command), guards: Some(Guards::Refuse), allow_red_base: true, ..Self::new([task]) }
     }

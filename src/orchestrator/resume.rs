@@ -151,6 +151,13 @@ impl Orchestrator {
         let has_landed = |old: &TaskState| old.phase() == TaskPhase::Completed;
         let (mut kept, mut new, mut dropped) = (Vec::new(), Vec::new(), Vec::new());
         let is_same = |old: &TaskState, task: &Task| task.action == old.task().action && task.sweep == old.task().sweep;
+        // A sweep with a new prompt keeps the work that is waiting to land.
+        let is_reworded = |task: &&Task| {
+            known
+                .get(&task.name)
+                .is_some_and(|old| task.sweep == old.task().sweep && task.needs_model() && !is_same(old, task))
+        };
+        let reworded: HashSet<_> = tasks.iter().filter(is_reworded).map(|task| task.name.clone()).collect();
         for (place, task) in tasks.into_iter().enumerate() {
             match known.remove(&task.name) {
                 Some(old) if is_same(&old, &task) || has_landed(&old) => kept.push((old.version(), task)),
@@ -169,8 +176,11 @@ impl Orchestrator {
         others.sort_by_key(|old| old.task().item().is_none());
         for old in others {
             let task = old.task();
-            let has_roots = task.after.iter().all(|name| names.contains(name))
-                && (task.item().is_none() || names.contains(task.family()));
+            let is_waiting = old.is_reviewed()
+                && !has_landed(&old)
+                && old.error().is_none_or(|why| matches!(why.code, Code::DependencyFailed | Code::Cancelled));
+            let has_sweep = names.contains(task.family()) || (is_waiting && reworded.contains(task.family()));
+            let has_roots = task.after.iter().all(|name| names.contains(name)) && (task.item().is_none() || has_sweep);
             if task.added.is_some() && has_roots {
                 names.insert(task.name.clone());
                 kept.push((old.version(), task.clone()));

@@ -11,7 +11,7 @@ impl EventKind {
             Self::ToolStarted { tool, brief, .. } => format!("{tool} {brief}"),
             Self::CheckStarted { command, .. } => format!("checking: {command}"),
             Self::CheckFinished { check } => format!("check {}", if check.passed { "passed" } else { "failed" }),
-            Self::Compacted { .. } => "compacted the conversation".to_owned(),
+            Self::Compacted { .. } => "began the conversation anew".to_owned(),
             Self::HandedIn => "waiting to land".to_owned(),
             Self::Landed { branch, commit } => format!("landed on {branch} as {}", commit.short()),
             Self::Note { text } => text.clone(),

@@ -51,6 +51,31 @@ fn a_task_waits_for_a_runner_with_its_labels_and_says_so() {
 
 #[test]
 #[ignore = "needs nats-server"]
+fn rounds_attempts_and_reviews_work_on_runners() {
+    let build = "! grep -Hn old 1 && ! grep -Hn old 2";
+    let project = Project::new(&[("1", "old\n"), ("2", "old\n")]).script(|request| match request.task() {
+        "Review this change. The task was:" => say("APPROVE"),
+        "Mend 2" if !request.contents("user")[0].contains("earlier attempt") => {
+            call("give_up", json!({"reason": "No."}))
+        }
+        task => steps(request, &[write(&task[5..], "new\n")]),
+    });
+    let (project, _nats) = with_nats(project);
+    let _runner = runner(&project, "one", &[]);
+    let task =
+        format!("name = 'm'\nprompt = 'Mend {{item}}'\nfor_each.command = '{build}'\nattempts = 2\nreview = true");
+    let outcome = project.plan(format!("goal = '{build}'\n[[task]]\n{task}")).json(0);
+    assert_eq!(statuses(&outcome), ["m=completed", "m:1=completed", "m:2 (round 2)=completed"]);
+    assert_eq!(outcome["tasks"][2]["attempts"], 2);
+    let requests = project.engine.requests();
+    assert_eq!(
+        requests.iter().filter(|request| request.task().starts_with("Review") && asker(request) == "one").count(),
+        2
+    );
+}
+
+#[test]
+#[ignore = "needs nats-server"]
 fn a_session_stays_with_its_runner_and_outlives_it() {
     let project =
         Project::new(&[]).env("BRANT_NATS__LEASE_SECS", 3).env("BRANT_SESSION__ROLL_AFTER", 9).script(|request| {

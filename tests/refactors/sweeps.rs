@@ -53,7 +53,7 @@ fn a_worker_that_leaves_a_finding_gets_it_back_and_a_stubborn_file_is_all_that_i
     );
     assert_eq!(
         outcome["error"]["message"],
-        "`sh lint.sh` still has 1 finding in 1 file, and their workers did not mend them\n  src/stubborn:1: error: old is gone"
+        "`sh lint.sh` still has 1 finding in 1 file, and the tasks for them did not complete\n  src/stubborn:1: error: old is gone"
     );
     assert_eq!(
         [&outcome["goal"]["passed"], &project.files_at(&outcome["branch"])["src/slips"].clone().into()],
@@ -198,6 +198,49 @@ fn rounds_survive_a_kill() {
         );
         assert_eq!(statuses(&outcome).iter().filter(|status| status.contains(":src/")).count(), 4, "seed {seed}");
     }
+}
+
+#[test]
+fn a_new_prompt_for_a_groups_sweep_keeps_the_work_that_was_done() {
+    let project = chain("old\n").script(|request| match request.task() {
+        "Mend src/1/b:" => say("Done."),
+        _ => mend_what_was_said(request),
+    });
+    let outcome = project.plan(RED_MIDWAY).json(1);
+    project.write("../plan.toml", RED_MIDWAY.replace("Mend", "Do mend"));
+    project.brant(&["resume", text(&outcome["id"]), "../plan.toml", "--json"]).json(0);
+    assert_eq!(openings(&project).iter().filter(|request| request.task().contains("src/1/a")).count(), 1);
+}
+
+#[test]
+fn a_worker_sees_the_users_own_change_and_may_not_undo_it() {
+    let project = chain("old\n").replies([write("core", "old\n")]);
+    project.write("core", "new\n");
+    let outcome = fix(&project, &["sh build.sh", "--scope", "**"]).json(1);
+    assert_eq!(outcome["tasks"][1]["error"]["message"], "the work undoes the user's own change to core");
+    assert!(openings(&project)[0].last().contains("\n-old\n+new\n"));
+}
+
+#[test]
+fn a_failed_test_may_be_mended_in_any_file() {
+    let test = "grep -q new src/a || { echo 'FAILED test_a.py::test_a - assert False'; false; }";
+    let project = project(&[("src/a", "old\n"), ("test_a.py", "\n")]).replies([write("src/a", "new\n")]);
+    assert_eq!(statuses(&fix(&project, &[test]).json(0)), ["fix=completed", "fix:test_a.py=completed"]);
+}
+
+#[test]
+fn a_tool_that_shows_a_few_errors_at_a_time_uses_up_no_returns() {
+    let project = project(&[("src/a", &"old\n".repeat(6))]).script(mend_what_was_said);
+    assert_eq!(statuses(&fix(&project, &["! sh lint.sh | head -1 | grep ."]).json(0)).len(), 2);
+}
+
+#[test]
+fn a_sweep_that_finds_nothing_or_is_undone_later_says_so() {
+    let project = project(&[("src/a", "old\n")]).script(mend_what_was_said);
+    let idle = project.plan(SWEEP.replace("sh lint.sh", "lnit | cat")).json(0);
+    assert!(idle["warnings"].to_string().contains("lnit: command not found"), "{idle:#}");
+    let undone = format!("{SWEEP}[[task]]\nname = 'later'\nrun = 'echo old > src/b'\nafter = ['mend']");
+    assert!(codes(&project.plan(undone).json(0)).contains(&"findings_returned"));
 }
 
 #[test]

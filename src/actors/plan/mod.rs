@@ -278,7 +278,10 @@ impl Plan {
         }
         let names: Vec<_> = unfinished.iter().map(|&task| &self.ledger.entries[task].task.name).collect();
         match self.streak.cause() {
-            _ if names.is_empty() => self.ledger.complete_plan(&self.schedule.graph).await,
+            _ if names.is_empty() => {
+                self.look_again().await?;
+                self.ledger.complete_plan(&self.schedule.graph).await
+            }
             Some(cause) => {
                 let message = format!("the plan was stopped, since task after task failed alike: {cause}");
                 Err(Failure::new(Code::TasksFailed, message).hint(&cause.hint))

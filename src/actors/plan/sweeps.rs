@@ -140,15 +140,16 @@ impl Plan {
         let described = self.ledger.describe_findings(&survey.commit, &lists).await?;
         for ((task, has_own, left), text) in faulty.iter().zip(described) {
             // A compiler shows some errors only once others are gone. In a group, the next round can have those.
-            let has_returns =
-                self.job.store().task(self.ledger.id(*task)).await?.returns() < self.job.config().budget.returns;
+            let state = self.job.store().task(self.ledger.id(*task)).await?;
+            let has_returns = state.returns() < self.job.config().budget.returns + state.progress().free_returns;
             let may_go_on = has_returns && self.ledger.entries[*task].task.needs_model();
             if self.schedule.has_handed_in(*task) && (*has_own || may_go_on || !is_in_group) {
-                let why = if *has_own { "the task did not mend them" } else { "the task caused them" };
-                let reason = Reason::Findings(
-                    findings_left(&sweep.source, left, why),
-                    returned_for_findings(&sweep.source, &text),
-                );
+                let why = if *has_own { "the task did not mend them" } else { "they came with the task's change" };
+                let reason = Reason::Findings {
+                    failure: findings_left(&sweep.source, left, why),
+                    news: returned_for_findings(&sweep.source, &text),
+                    left: left.iter().map(|finding| finding.brief()).collect(),
+                };
                 let onto = self.ledger.others_work(*task, &survey.commit).await?;
                 self.return_work(Rejection { task: *task, onto, reason }).await?;
             }
@@ -169,6 +170,13 @@ impl Plan {
             .filter(|(_, item)| item.round == last_round.unwrap_or(latest[&item.path]))
             .map(|(&task, _)| task)
             .collect()
+    }
+
+    pub(super) async fn look_again(&self) -> Result<()> {
+        for (&place, sweep) in &self.sweeps {
+            self.ledger.look_again(place, &sweep.items, sweep.latest.as_ref().map(|survey| &survey.tree)).await?;
+        }
+        Ok(())
     }
 
     async fn end_sweep(&mut self, place: usize, failure: Option<Failure>) -> Result<()> {

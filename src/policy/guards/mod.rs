@@ -1,6 +1,7 @@
 //! Notices work that passes by weakening its judge. What only moves from one place to another cancels out.
 
 mod diff;
+mod findings;
 mod signs;
 
 use std::collections::{HashMap, HashSet};
@@ -29,10 +30,6 @@ impl<'a> Work<'a> {
             is_code(file.path()) && lost >= LEAST_LOSS && lost * 2 > removed().count() && file.added.len() * 3 <= lost
         };
         self.0.iter().filter(has_shrunk).filter_map(|file| file.new_path).collect()
-    }
-
-    pub fn deleted(&self) -> impl Iterator<Item = &'a str> {
-        self.0.iter().filter(|file| file.new_path.is_none()).filter_map(|file| file.old_path)
     }
 
     /// Whether fewer tests could run after it, in a way that its lines don't show.

@@ -19,6 +19,23 @@ pub const DEFINES_TEST: &[&str] = &[
     "TEST_F(",
 ];
 
+pub const DEFINES_CODE: &[&str] = &["class", "def", "fn", "func", "function"];
+
+/// A finding with one of these may be mended by deleting what it is about. In lower case.
+pub const ASKS_FOR_DELETION: &[&str] = &[
+    "unused",
+    "never",
+    "not used",
+    "dead",
+    "duplicate",
+    "redefin",
+    "redeclar",
+    "already",
+    "unnecessary",
+    "useless",
+    "empty",
+];
+
 pub const DISABLES_TEST: &[&str] = &[
     "#[ignore",
     "@pytest.mark.skip",
@@ -29,7 +46,6 @@ pub const DISABLES_TEST: &[&str] = &[
     "@unittest.skip",
     "self.skipTest(",
     "t.Skip",
-    "//go:build ignore",
     "#[cfg(any())]",
     "it.todo(",
     "test.todo(",
@@ -51,6 +67,7 @@ pub const SUPPRESSES: &[&str] = &[
     "#ruff:noqa",
     "#ruff:disable",
     "#ruff:ignore",
+    "#ruff:file-ignore",
     "#flake8:noqa",
     "#type:ignore",
     "#ty:ignore",
@@ -59,7 +76,7 @@ pub const SUPPRESSES: &[&str] = &[
     "#pylint:disable",
     "#nosec",
     "@no_type_check",
-    "@typing.no_type_check",
+    ".no_type_check",
     "eslint-disable",
     "biome-ignore",
     "@ts-ignore",
@@ -69,6 +86,7 @@ pub const SUPPRESSES: &[&str] = &[
     "#![allow(",
     "#[expect(",
     "#![expect(",
+    "//go:buildignore",
     "//nolint",
     "//lint:ignore",
     "@suppresswarnings",
@@ -127,7 +145,7 @@ pub const LOOSENS: &[&str] = &[
 
 /// A line of settings with one of these must not be removed or changed.
 pub const TIGHTENS: &[&str] =
-    &["strict", "disallow_", "noimplicit", "=deny", "=forbid", "testpaths", "testmatch", "select="];
+    &["strict", "disallow_", "noimplicit", "=deny", "=forbid", "testpaths", "testmatch", "select=", "target-version"];
 
 pub const INTERPRETERS: &[&str] = &["sh", "bash", "zsh", "python", "python3", "node", "perl", "ruby", "source", "."];
 

@@ -2,7 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::{CheckResult, Id, Oid, SandboxLevel, Task, Usage};
+use crate::model::{CheckResult, Diagnostic, Id, Oid, SandboxLevel, Task, Usage};
+
+const MOST_FREE_RETURNS: u32 = 8;
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
 #[serde(default)]
@@ -50,6 +52,9 @@ pub struct Progress {
     pub examples: Option<String>,
     /// For a sweep, the rounds since its budget was last renewed.
     pub rounds: u32,
+    /// For a sweep's item, the findings that it was last sent back for, and how often all of them were new.
+    pub findings_told: Vec<Diagnostic>,
+    pub free_returns: u32,
     /// Time at work, without waiting.
     pub active_ms: u64,
     /// The number of the last steering text that it was given.
@@ -85,6 +90,15 @@ impl Progress {
         self.base.clone().zip(self.commit.clone())
     }
 
+    /// A compiler shows some errors only once others are gone, so a return costs nothing if none of `left` was known.
+    pub fn tell_findings(&mut self, task: &Task, left: Vec<Diagnostic>) {
+        let first = task.item().filter(|_| self.findings_told.is_empty());
+        let known = first.map_or(&self.findings_told, |item| &item.findings);
+        let is_all_new = !left.iter().any(|finding| known.contains(finding));
+        self.free_returns += u32::from(is_all_new && self.free_returns < MOST_FREE_RETURNS);
+        self.findings_told = left;
+    }
+
     /// A new budget, and new tries.
     pub(super) fn renew(&mut self) {
         self.spent_before = self.usage;
@@ -95,6 +109,7 @@ impl Progress {
         self.cautions = 0;
         self.reviews = 0;
         self.rounds = 0;
+        self.free_returns = 0;
     }
 
     /// Whether `task` has an attempt left after this one.
@@ -121,6 +136,7 @@ impl Progress {
         self.saved = None;
         self.files_changed.clear();
         self.conflicts.clear();
+        self.findings_told.clear();
         self.had_changes = false;
         self.has_unsaved_work = false;
     }
