@@ -93,7 +93,9 @@ def try_project(project: dict[str, Any], level: str) -> str:
 
 def main() -> None:
     projects = tomllib.loads(Path(sys.argv[1]).read_text())["project"]
-    chosen = [project for project in projects if not sys.argv[2:] or any(name in project["name"] for name in sys.argv[2:])]
+    chosen = [
+        project for project in projects if not sys.argv[2:] or any(name in project["name"] for name in sys.argv[2:])
+    ]
     print("| toolchain | project | check | `namespaces` | `landlock` |\n| --- | --- | --- | --- | --- |")
     for project in chosen:
         cells = [project["toolchain"], f"{project['name']} {project['version']}", f"`{project['check']}`"]
