@@ -151,7 +151,7 @@ impl Worker {
             return Ok(false);
         }
         let (named, scope) = (self.executor.findings_of(check).await?, self.scope()?);
-        let is_elsewhere = |finding: &Diagnostic| !scope.allows(&finding.path) && !finding.is_failed_test();
+        let is_elsewhere = |finding: &Diagnostic| !scope.allows(&finding.path) && !finding.is_failed_test;
         Ok(!named.is_empty() && named.iter().all(is_elsewhere))
     }
 

@@ -95,6 +95,7 @@ impl Executor {
                 path: found.path,
                 line: Some(found.line),
                 message: format!("matches `{}`", headline(pattern, 100)),
+                is_failed_test: false,
             })
             .collect();
         findings.sort();

@@ -240,7 +240,7 @@ async fn make_items(
             let (mut task, text) = (instance(&template, path), described.next().unwrap_or_default());
             task.name.extend((parts.len() > 1).then(|| format!(" (part {part})")));
             task.name.extend((pattern.round > 1).then(|| format!(" (round {})", pattern.round)));
-            if !has_own_scope && findings.iter().any(|finding| finding.is_failed_test()) {
+            if !has_own_scope && findings.iter().any(|finding| finding.is_failed_test) {
                 task.scope.clear();
             }
             if let Action::Prompt(prompt) = &mut task.action {

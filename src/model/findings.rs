@@ -58,21 +58,19 @@ pub struct Diagnostic {
     pub path: String,
     pub line: Option<usize>,
     pub message: String,
+    /// Such a finding says nothing of where its cause lies.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_failed_test: bool,
 }
 
 impl Diagnostic {
-    /// Such a finding says nothing of where its cause lies.
-    pub fn is_failed_test(&self) -> bool {
-        self.message.contains(" failed: ")
+    pub fn new(path: impl Into<String>, line: Option<usize>, message: impl Into<String>) -> Self {
+        Self { path: path.into(), line, message: message.into(), is_failed_test: false }
     }
 
     /// With only the first line of its message.
     pub fn brief(&self) -> Self {
-        Self {
-            path: self.path.clone(),
-            line: self.line,
-            message: self.message.lines().next().unwrap_or_default().into(),
-        }
+        Self { message: self.message.lines().next().unwrap_or_default().into(), ..self.clone() }
     }
 
     /// What stays the same while the code around it is edited.

@@ -101,7 +101,7 @@ mod tests {
     use crate::model::{Oid, Source};
 
     fn at(path: &str, line: usize) -> Diagnostic {
-        Diagnostic { path: path.into(), line: Some(line), message: format!("wrong since line {line}") }
+        Diagnostic::new(path, Some(line), format!("wrong since line {line}"))
     }
 
     #[test]

@@ -229,6 +229,13 @@ fn a_failed_test_may_be_mended_in_any_file() {
 }
 
 #[test]
+fn a_line_that_only_speaks_of_failing_keeps_its_worker_to_its_file() {
+    let project = project(&[("src/a", "old test failed: why\n")]).script(mend_what_was_said);
+    fix(&project, &["! grep -Hn old src/a"]).json(0);
+    assert!(openings(&project)[0].last().contains("Change only: src/a\n"));
+}
+
+#[test]
 fn a_tool_that_shows_a_few_errors_at_a_time_uses_up_no_returns() {
     let project = project(&[("src/a", &"old\n".repeat(6))]).script(mend_what_was_said);
     assert_eq!(statuses(&fix(&project, &["! sh lint.sh | head -1 | grep ."]).json(0)).len(), 2);

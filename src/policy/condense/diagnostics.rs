@@ -67,11 +67,13 @@ pub fn diagnostics(run: &Run<'_>, tracked: &Tracked<'_>) -> Vec<Diagnostic> {
     let resolve = |path: &str| tracked.resolve(log.relative(path), &folders).map(str::to_owned);
     let located = |Finding { test, message, place }: Finding| {
         let (path, line) = place.as_ref()?.rsplit_once(':')?;
+        let is_failed_test = test.is_some();
         let message = test.map_or(message.clone(), |test| format!("{test} failed: {message}"));
         Some(Diagnostic {
             path: resolve(path)?,
             line: line.parse().ok(),
             message: clip(&message, MESSAGE_BYTES).into_owned(),
+            is_failed_test,
         })
     };
     let read = |readers: &[fn(&Log<'_>) -> Vec<Finding>]| {
@@ -104,13 +106,14 @@ fn plain_line(line: &str, resolve: impl Fn(&str) -> Option<String>) -> Option<Di
         let found = NUMBERED.captures(line)?;
         let text = found.get(3).map_or("", |text| text.as_str());
         let path = resolve(&found[1]).filter(|_| !text.starts_with("note:"))?;
-        Some(Diagnostic { path, line: found[2].parse().ok(), message: message(text) })
+        Some(Diagnostic::new(path, found[2].parse().ok(), message(text)))
     };
     let whole = || {
         let (_, [path]) = WHOLE.captures(line)?.extract();
-        Some(Diagnostic { path: resolve(path)?, line: None, message: message(line) })
+        let is_failed_test = line.starts_with("FAILED ") || line.starts_with("ERROR ");
+        Some(Diagnostic { is_failed_test, ..Diagnostic::new(resolve(path)?, None, message(line)) })
     };
-    let bare = || Some(Diagnostic { path: resolve(line.trim_end())?, line: None, message: String::new() });
+    let bare = || Some(Diagnostic::new(resolve(line.trim_end())?, None, ""));
     numbered().or_else(whole).or_else(bare)
 }
 

@@ -67,7 +67,7 @@ mod tests {
             ("bad type", "core.py", "-size: str\n+size: int", Some(NoticeCode::ChangeReverted)),
             ("bad type", "core.py", "-size: str\n+size: str = ''", None),
         ] {
-            let findings = [Diagnostic { path: "a.py".into(), line: Some(1), message: message.into() }];
+            let findings = [Diagnostic::new("a.py", Some(1), message)];
             let found = Work::from_diff(&diff(path, lines)).evasions(&findings, &Work::from_diff(&users));
             assert_eq!(found.first().map(|notice| notice.code), expected, "{lines}");
         }
