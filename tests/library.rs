@@ -73,7 +73,7 @@ async fn a_panic_restarts_one_worker_within_a_budget_and_spares_its_siblings() {
     assert_eq!(project.files_at(&json!(outcome.branch)), files(&[("never", "x"), ("once", "x")]));
     assert_eq!(project.files_at(&json!(outcome.tasks[1].commit))["always"], "x");
     let told = project.engine.requests().into_iter().rfind(|request| request.task() == "once").unwrap();
-    assert!(told.last().starts_with("This call was interrupted."));
+    assert!(told.contents("tool").last().unwrap().starts_with("This call was interrupted."));
 }
 
 #[tokio::test(flavor = "multi_thread")]

@@ -24,6 +24,21 @@ const WARNING_CODES: &[(&str, NoticeCode)] = &[
     ("the latest changes could not be saved", NoticeCode::UnsavedChanges),
 ];
 
+/// The fields that a plain task is written without, so that runners of format 1 can read it.
+const OCCASIONAL_TASK_FIELDS: &[&str] = &[
+    "run",
+    "rewrite",
+    "sweep",
+    "rounds",
+    "pilot",
+    "attempts",
+    "review",
+    "allow_weakening",
+    "engine",
+    "last_engine",
+    "added",
+];
+
 #[derive(Clone, Deserialize, Serialize)]
 pub struct StoredState {
     pub outcome: Object,
@@ -96,11 +111,16 @@ impl StoredTask {
     }
 
     pub fn read(self) -> serde_json::Result<TaskState> {
-        let mut known = json!(Task::prompt(""));
-        known["run"] = Value::Null;
-        known["rewrite"] = Value::Null;
-        self.state.into_task(known_fields(self.task, &known)?)
+        self.state.into_task(read_task(self.task)?)
     }
+}
+
+fn read_task(stored: Value) -> serde_json::Result<Task> {
+    let mut known = json!(Task::prompt(""));
+    for name in OCCASIONAL_TASK_FIELDS {
+        known[name] = Value::Null;
+    }
+    known_fields(stored, &known)
 }
 
 fn complete_format_1(fields: &mut Value) {
@@ -130,4 +150,46 @@ pub fn known_fields<T: DeserializeOwned>(mut given: Value, known: &impl Serializ
 
 pub fn read_evolve<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Option<Evolve>, D::Error> {
     known_fields(Value::deserialize(deserializer)?, &Evolve::default()).map_err(serde::de::Error::custom)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::{Action, Added, Budget, Source, Sweep};
+
+    #[test]
+    fn a_task_is_read_with_every_field_that_it_was_stored_with() {
+        let (text, texts) = (Some("text".to_owned()), vec!["text".to_owned()]);
+        // With no `..`, so that a new field can't be forgotten.
+        let task = Task {
+            name: "name".into(),
+            action: Action::Run("true".into()),
+            after: texts.clone(),
+            for_each: text.clone(),
+            sweep: Some(Sweep::new(Source::Command("lint".into()))),
+            rounds: Some(2),
+            pilot: Some(3),
+            attempts: Some(4),
+            review: text.clone(),
+            allow_weakening: true,
+            engine: text.clone(),
+            last_engine: text.clone(),
+            scope: texts.clone(),
+            check: text.clone(),
+            staged: true,
+            allow_empty: true,
+            read_only: true,
+            session: text.clone(),
+            effort: text,
+            budget: Budget { turns: Some(5), tokens: Some(6), timeout_secs: Some(7) },
+            extensions: texts.clone(),
+            tools: texts.clone(),
+            labels: texts,
+            added: Some(Added::Closing),
+            origin: None,
+        };
+        let mut stored = json!(task);
+        stored["from_a_later_release"] = true.into();
+        assert_eq!(read_task(stored).unwrap(), task);
+    }
 }

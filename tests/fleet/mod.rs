@@ -68,10 +68,8 @@ fn rounds_attempts_and_reviews_work_on_runners() {
     assert_eq!(statuses(&outcome), ["m=completed", "m:1=completed", "m:2 (round 2)=completed"]);
     assert_eq!(outcome["tasks"][2]["attempts"], 2);
     let requests = project.engine.requests();
-    assert_eq!(
-        requests.iter().filter(|request| request.task().starts_with("Review") && asker(request) == "one").count(),
-        2
-    );
+    let reviews = requests.iter().filter(|request| request.task().starts_with("Review"));
+    assert_eq!(reviews.map(asker).collect::<Vec<_>>(), ["one", "one"]);
 }
 
 #[test]
