@@ -23,6 +23,7 @@ from common import BRANT, run
 from scripted import Engine, Reply, Request, bash
 
 FINDING = re.compile(r"^([\w./@-]+):(\d+): ", re.MULTILINE)
+NEW_FILES = re.compile(r"These files are new: (.*)\. Delete")
 
 
 class Workers:
@@ -36,8 +37,8 @@ class Workers:
         if next(self.calls) == self.kill_at:
             self.is_time_to_kill.set()
         messages = request.body["messages"]
-        was_interrupted = any(result.startswith("This call was") for result in request.results()[-1:])
-        if messages[-1]["role"] == "tool" and not was_interrupted:
+        result = "".join(request.results()[-1:])
+        if messages[-1]["role"] == "tool" and not result.startswith("This call was"):
             return "Done."
         told = [message["content"] for message in messages if message["role"] == "user"]
         findings = next((found for text in reversed(told) if (found := FINDING.findall(text))), [])
@@ -46,6 +47,8 @@ class Workers:
         if len(messages) == 2 and commands and next(self.openings) % 5 == 2:
             self.slips += 1
             commands.pop()
+        # These workers make no files, so a new one is the litter of a killed command.
+        commands += [shlex.join(["rm", *paths.split(", ")]) for paths in NEW_FILES.findall(result)]
         return bash("\n".join(commands)) if commands else "Done."
 
 

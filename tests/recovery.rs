@@ -252,3 +252,18 @@ fn an_edited_plan_binds_work_that_was_done_before_the_edit() {
     let outcome = resume(&failed, &format!("protect = ['a']\n{}", group("true"))).json(1);
     assert_eq!(statuses(&outcome), ["a=out_of_scope", "b=skipped"]);
 }
+
+#[test]
+fn the_model_hears_of_the_files_that_a_killed_command_left() {
+    let word = format!("linger{}", fastrand::u64(..));
+    let command = format!("echo two > a; touch a.tmp; tail -F {word}");
+    let project = Project::new(&[("a", "one")]).replies([bash(&command), bash("rm a.tmp"), say("Done.")]);
+    let mut child = project.spawn(&["run", "Change a."]);
+    eventually("it runs", || !processes_with(&format!("-F\0{word}")).is_empty());
+    drop((child.kill(), child.wait()));
+
+    let outcome = project.brant(&["resume", &only_job(&project).unwrap(), "--json"]).json(0);
+    let told = project.engine.requests()[1].contents("tool").concat();
+    assert!(told.ends_with("These files are new: a.tmp. Delete any that it left by accident."), "{told}");
+    assert_eq!(outcome["files_changed"], json!(["a"]));
+}

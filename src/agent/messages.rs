@@ -19,7 +19,6 @@ pub const BROKEN_CALL: &str =
     "Your tool call could not be read, so nothing ran. Send it again, complete and with the name of one of your tools.";
 pub const RAMBLING: &str = "You were repeating yourself, so your reply was stopped. Take one concrete step now with a tool. If you repeat yourself again, the task fails.";
 pub const REPEATING_CALLS: &str = "\n[You keep making the same calls and getting the same results. Do something different, or call give_up. If you go on, the task fails.]";
-pub const CALL_INTERRUPTED: &str = "This call was interrupted. It may have done all, part or none of its work, and background processes are gone. Check before you repeat it.";
 pub const CALL_NOT_RUN: &str = "This call was not run, because the work was interrupted.";
 pub const WORKTREE_LOST: &str = "Your files were lost, and restored from their last save. Your latest changes may be missing: check with `git diff`, and make them again.";
 const PLACE: &str = "The repository is at";
@@ -80,6 +79,16 @@ pub fn task(prompt: &str, (task, is_in_group): (&Task, bool), job: &Job, scope: 
     facts.extend(goal.map(|goal| format!("When all tasks of the plan are done, this must pass too: {goal}")));
     facts.retain(|fact| !fact.is_empty());
     format!("{}\n\n{}", prompt.trim(), facts.join("\n"))
+}
+
+/// A killed command leaves its temporary files, which would land as the task's work.
+pub fn call_interrupted(new_files: &[String]) -> String {
+    let unknown = "This call was interrupted. It may have done all, part or none of its work, and background processes \
+                   are gone. Check before you repeat it.";
+    match new_files {
+        [] => unknown.to_owned(),
+        _ => format!("{unknown}\nThese files are new: {}. Delete any that it left by accident.", some_of(new_files)),
+    }
 }
 
 /// For a task that goes on at another path: on another runner, or under Landlock in another worktree.

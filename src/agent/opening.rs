@@ -80,13 +80,13 @@ impl<'a> Agent<'a> {
         }
         // Calls that were only waiting can still run, unless the one before them ended unseen or there is news.
         if agent.conversation.is_mid_call || !words.is_empty() {
-            events.extend(agent.conversation.unanswered.iter().enumerate().map(|(nth, call)| {
-                let text = if nth == 0 && agent.conversation.is_mid_call {
-                    messages::CALL_INTERRUPTED
-                } else {
-                    messages::CALL_NOT_RUN
-                };
-                EventKind::ToolFinished { call_id: call.id.clone(), ok: false, text: text.to_owned() }
+            let mut interrupted = match agent.conversation.is_mid_call {
+                true => Some(messages::call_interrupted(&agent.new_files().await?)),
+                false => None,
+            };
+            events.extend(agent.conversation.unanswered.iter().map(|call| {
+                let text = interrupted.take().unwrap_or_else(|| messages::CALL_NOT_RUN.to_owned());
+                EventKind::ToolFinished { call_id: call.id.clone(), ok: false, text }
             }));
         }
         events.extend((!words.is_empty()).then(|| EventKind::Prompt { text: words.join("\n\n") }));
@@ -100,6 +100,12 @@ impl<'a> Agent<'a> {
         let is_in_group = self.worker.record.progress.is_in_group;
         let workspace = self.worker.workspace()?;
         Ok(messages::task(self.prompt, (&task, is_in_group), &job, &workspace.scope, &workspace.root))
+    }
+
+    async fn new_files(&self) -> Result<Vec<String>> {
+        let Some((base, commit)) = self.worker.record.progress.change() else { return Ok(Vec::new()) };
+        let differences = self.worker.job().git.repo.differences(&base, &commit).await?;
+        Ok(differences.into_iter().filter(|one| one.is_addition()).map(|one| one.path).collect())
     }
 
     /// How the files differ from those that the session last saw.

@@ -43,9 +43,13 @@ pub struct Difference {
 }
 
 impl Difference {
+    pub fn is_addition(&self) -> bool {
+        self.old_mode == "000000"
+    }
+
     /// Whether a plain file was added, or got another content and nothing else.
     pub fn is_edit_or_addition(&self) -> bool {
-        self.new_mode.starts_with("100") && [self.new_mode.as_str(), "000000"].contains(&self.old_mode.as_str())
+        self.new_mode.starts_with("100") && (self.old_mode == self.new_mode || self.is_addition())
     }
 }
 

@@ -1,7 +1,7 @@
 //! Takes out of a worktree all that its last user did to it.
 //!
 //! Whatever was touched since it was handed out is deleted, by a time that no command can forge.
-//! So the cost follows what changed, and not the project's size.
+//! So every file is looked at, but only what changed is written again.
 
 use std::collections::HashMap;
 use std::fs;
