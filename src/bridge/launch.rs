@@ -25,11 +25,12 @@ use crate::sandbox::Outside;
 
 /// Its job comes on its input, and it has no comments, since cmd takes a line of at most 8,191 characters.
 const WINDOWS_LAUNCHER: &str = include_str!("launcher.ps1");
-/// A process that has left the group is found by a variable that it inherited.
+/// A process that has left the group is found by a variable that it inherited. Once the watcher has begun to kill, the
+/// command's end must not stop it, and it looks again for processes that were forked meanwhile.
 const POSIX_LAUNCHER: &str = r#"mark=$1 dir=$2; shift 2; exec 3<&0 </dev/null
-(read -r _ <&3; for file in $(grep -ls "BRANT_RUN=$mark" /proc/[0-9]*/environ); do file=${file%/*}; kill -9 "${file#/proc/}"; done; kill -9 0) >/dev/null 2>&1 &
+(read -r _ <&3; trap '' TERM; for _ in 1 2 3; do for file in $(grep -ls "BRANT_RUN=$mark" /proc/[0-9]*/environ); do file=${file%/*}; kill -9 "${file#/proc/}"; done; done; kill -9 0) >/dev/null 2>&1 &
 (cd -- "$dir" && export BRANT_RUN="$mark" && exec "$@") 3<&-
-code=$?; kill $!; echo "$mark$code"; echo "$mark$code" >&2"#;
+code=$?; kill $!; wait $! 2>/dev/null; echo "$mark$code"; echo "$mark$code" >&2"#;
 /// By itself PowerShell exits with 1 for any program that failed.
 const KEEP_EXIT_CODE: &str = "\nif (-not $?) { if ($LASTEXITCODE) { exit $LASTEXITCODE }; exit 1 }";
 const CMD_LINE_LIMIT: usize = 8000;

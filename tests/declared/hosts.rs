@@ -151,6 +151,19 @@ fn ssh_reuses_its_connection_and_ends_what_it_started() {
     eventually("the remote tree has ended", || processes_with(&word).is_empty());
 }
 
+/// The command dies first, while most of its children are still to be killed.
+#[test]
+#[ignore = "needs root and sshd"]
+fn ssh_ends_every_one_of_many_children_that_left_the_group() {
+    let word = format!("tree-{}", fastrand::u64(..));
+    let crowd = format!("for _ in $(seq 150); do setsid sh -c 'sleep 600; :' {word} & done; wait");
+    let (_sshd, project) = Sshd::start(with_tools(&format!("tool.crowd.command = \"{crowd}\"")));
+    let mut killed = project.spawn(&["tool", "run", "crowd", "--json"]);
+    eventually("they run", || processes_with(&format!("\0{word}\0")).len() == 150);
+    drop((killed.kill(), killed.wait()));
+    eventually("the remote tree has ended", || processes_with(&word).is_empty());
+}
+
 #[test]
 #[ignore = "needs root and sshd"]
 fn ssh_names_a_refused_key_a_changed_host_key_and_a_host_that_is_gone() {
