@@ -79,9 +79,9 @@ pub use config::{
 pub use engine::{EngineState, EngineStatus, RunnerStatus};
 pub use files::{Change, EditOptions, EditReport, FileChange, Files};
 pub use model::{
-    Action, Budget, Build, Candidate, CheckResult, Code, Event, EventKind, Evolution, Evolve, Failure, Fix, Guards, Id,
-    Listing, Live, Notice, NoticeCode, Oid, Origin, Outcome, Phase, PhaseKind, Plan, PlanOutcome, Result, Rewrite,
-    SandboxLevel, Source, Stats, Status, Stop, Sweep, Task, Timeline, Timing, ToolCall, Usage, Verdict, Work,
+    Action, Budget, Build, Candidate, CheckResult, Code, Event, EventKind, Evolution, Evolve, Failure, FileStat, Fix,
+    Guards, Id, Listing, Live, Notice, NoticeCode, Oid, Origin, Outcome, Phase, PhaseKind, Plan, PlanOutcome, Result,
+    Rewrite, SandboxLevel, Source, Stats, Status, Stop, Sweep, Task, Timeline, Timing, ToolCall, Usage, Verdict, Work,
 };
 pub use orchestrator::{
     Builder, CheckTrial, Cleanup, Cleared, Finding, Health, Options, Orchestrator, PlannedTask, Preview, Setting,

@@ -318,22 +318,3 @@ pub fn handoff(earlier: Option<&str>, tasks: &[TaskState]) -> String {
         std::iter::once(earlier.unwrap_or(OPENING).to_owned()).chain(tasks.iter().map(describe)).collect();
     head_and_tail(&all, HANDOFF_BYTES).into_owned()
 }
-
-/// The message for a task's work. `own` are those of the commits that the worker made itself.
-pub fn commit_message(state: &TaskState, progress: &Progress, own: &[String]) -> String {
-    let task = state.task();
-    let (subject, body) = match &task.action {
-        Action::Prompt(prompt) => (headline(prompt, 68).trim_end_matches(':').to_owned(), progress.summary.clone()),
-        Action::Run(command) => (format!("Run {}", headline(command, 64)), String::new()),
-        Action::Rewrite(_) => (format!("Rewrite: {}", headline(&task.name, 60)), progress.summary.clone()),
-    };
-    let trailer = format!("Brant-Task: {} ({})", headline(&task.name, 200), state.id());
-    let own: Vec<_> = own.iter().filter(|message| !message.ends_with(&trailer)).collect();
-    let (subject, steps) = match own[..] {
-        [only] => (only.clone(), String::new()),
-        _ => (subject, own.iter().map(|message| format!("- {}\n", headline(message, 100))).collect()),
-    };
-    let parts =
-        [subject.as_str(), &clip(&body, 2000), steps.trim_end(), &trailer].map(crate::protocols::text::printable);
-    parts.iter().map(|part| part.trim()).filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n\n")
-}

@@ -4,6 +4,7 @@ use super::messages;
 use super::worker::Worker;
 use crate::job::check_failure;
 use crate::model::{Build, CheckResult, Code, Diagnostic, Failure, NoticeCode, Oid, Result};
+use crate::policy::commits::commit_message;
 use crate::policy::lifecycle::Progress;
 use crate::protocols::text::some_of;
 
@@ -157,8 +158,8 @@ impl Worker {
 
     /// Work in a plan is checked again when it lands, so it may use cached builds here. It never fails for good on them.
     async fn check_work(&self, command: &str, commit: &Oid) -> Result<CheckResult> {
-        let is_last_word = !self.is_in_plan() || self.job().request.evolve.is_some();
-        let check = self.executor.check(command, commit, if is_last_word { Build::Clean } else { Build::Warm }).await?;
+        let build = if self.lands_in_plan() { Build::Warm } else { Build::Clean };
+        let check = self.executor.check(command, commit, build).await?;
         let may_repair = self.task().needs_model() && self.record.progress.repairs < self.job().config().budget.repairs;
         match !check.passed && check.is_warm() && !may_repair && self.job().config().project.clean_check {
             true => self.executor.check(command, commit, Build::Clean).await,
@@ -167,12 +168,23 @@ impl Worker {
     }
 
     async fn commit_work(&mut self) -> Result<Oid> {
-        let message = messages::commit_message(self.record.state(), &self.record.progress, &[]);
+        let message = commit_message(self.record.state(), &self.record.progress, &[]);
         let workspace = self.workspace()?;
         workspace.ready().await?;
         workspace.refresh_dependencies().await?;
-        let commit = workspace.save(&message).await?;
-        self.keep(commit.clone()).await.map(|()| commit)
+        let mut commit = workspace.save(&message).await?;
+        self.keep(commit.clone()).await?;
+        let progress = &mut self.record.progress;
+        if progress.commit.is_some() {
+            progress.description.get_or_insert_with(|| progress.summary.clone());
+        }
+        // The subject may name the files, which are known only now. A plan writes its own commits.
+        let informed = commit_message(self.record.state(), &self.record.progress, &[]);
+        if informed != message && !self.lands_in_plan() {
+            commit = self.workspace()?.reword(commit, &informed).await?;
+            self.keep(commit.clone()).await?;
+        }
+        Ok(commit)
     }
 
     async fn check_scope(&mut self) -> Result<Option<Objection>> {

@@ -74,6 +74,11 @@ impl Worker {
         self.job().id != *self.id()
     }
 
+    /// Whether a landing queue takes its work. An optimisation has none.
+    pub(super) fn lands_in_plan(&self) -> bool {
+        self.is_in_plan() && self.job().request.evolve.is_none()
+    }
+
     pub fn base(&self) -> Oid {
         self.record.progress.base.clone().unwrap_or_else(|| self.job().request.base.clone())
     }
@@ -155,7 +160,7 @@ impl Worker {
         if let Some(mut workspace) = self.workspace.take() {
             workspace.release().await?;
         }
-        if !self.is_in_plan() || self.job().request.evolve.is_some() {
+        if !self.lands_in_plan() {
             Box::pin(self.sign()).await?;
         }
         match self.record.try_step(Transition::HandIn).await? {

@@ -13,6 +13,7 @@ use crate::actors::git::{Checkout, UNFINISHED};
 use crate::actors::sandbox::Shell;
 use crate::ast::{AstMatch, Query};
 use crate::files::{EditOptions, EditReport, Files};
+use crate::git::task_ref;
 use crate::job::{Executor, ended};
 use crate::model::{Code, Failure, Oid, OrFail, Result, Scope};
 use crate::sandbox::{Command, Output, Spec};
@@ -195,6 +196,16 @@ impl Workspace {
         }
         let worktree = self.ready().await?;
         save(self.executor.clone(), worktree, self.head.clone(), message.to_owned()).await
+    }
+
+    /// Gives what was just saved another message, unless that is the worker's own commit.
+    pub async fn reword(&self, saved: Oid, message: &str) -> Result<Oid> {
+        if saved == self.head {
+            return Ok(saved);
+        }
+        let git = &self.executor.job.git;
+        let commit = git.repo.commit(&Oid::new(format!("{saved}^{{tree}}")), Some(&self.head), message).await?;
+        git.keep([(task_ref(&self.executor.id), commit.clone())]).await.map(|()| commit)
     }
 
     /// Saves, and makes the result the new `head`. Returns whether there was anything to commit.

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use serde_json::{Map, Value};
 
 use super::{DeclaredTools, ToolCode, ToolError};
-use crate::git::Repo;
+use crate::git::{Repo, resolve};
 use crate::model::{Code, Failure, Result, Work};
 use crate::protocols::declared::{Argument, Kind, Tool};
 use crate::protocols::schema::enforce;
@@ -76,7 +76,7 @@ impl DeclaredTools {
     }
 
     async fn publishable_branch(&self, id: &str) -> Result<(String, PathBuf)> {
-        let id = self.store.resolve(id).await?;
+        let id = resolve(id, Some(&self.dir), &self.store, &self.config.env).await?;
         let (work, repo) = (
             self.store.work(&id).await?,
             Repo::open(&self.store.job(&id).await?.repo, &self.config, &self.store).await?,

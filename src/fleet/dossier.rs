@@ -111,6 +111,7 @@ pub async fn absorb(worker: &mut Worker, bus: &Bus, report: Report) -> Result<Ab
     worker.record.progress = Progress {
         check,
         summary: theirs.summary,
+        description: theirs.description,
         usage: theirs.usage,
         sandbox: theirs.sandbox,
         conversation: theirs.conversation,

@@ -35,6 +35,9 @@ pub async fn undo_interrupted(store: &Store) -> Result<()> {
 }
 
 impl Repo {
+    /// The hint when work conflicts with the user's changes.
+    pub const UNDO_HINT: &str = "No file was touched. Undo your changes there, and land again.";
+
     /// Waits until no other process is applying work, and returns with the working files whole.
     pub async fn hold_checkout(&self, store: &Store) -> Result<Lock> {
         let turn = store.lock(&lock_name(&self.key)).await?;
@@ -179,5 +182,5 @@ fn undo(record: &Path, root: &Path) -> Result<()> {
 
 fn conflict(paths: &[String]) -> Failure {
     Failure::new(Code::Conflict, format!("your files have changed in the same places as the work: {}", some_of(paths)))
-        .hint("No file was touched, and the work stays on its branch. Undo or commit your changes there, then land or merge it.")
+        .hint(Repo::UNDO_HINT)
 }

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use super::command::Git;
 use crate::config::Environment;
-use crate::model::{Code, Failure, OrFail, Result};
+use crate::model::{Code, Failure, Id, OrFail, Result};
 use crate::store::{Checkout, Store};
 
 pub struct Location {
@@ -13,6 +13,18 @@ pub struct Location {
     pub root: PathBuf,
     /// The checkout's git directory, and the one that it shares with linked worktrees.
     pub(super) git_dirs: Option<(PathBuf, PathBuf)>,
+}
+
+/// The work that `given` stands for: an id, its start, or else a name in the checkout that holds `dir`.
+pub async fn resolve(given: &str, dir: Option<&Path>, store: &Store, env: &Environment) -> Result<Id> {
+    if let Some(id) = store.find_id(given).await? {
+        return Ok(id);
+    }
+    let checkout = match dir {
+        Some(dir) => Some(Box::pin(async { Location::of(dir, env).await?.key(store, env).await }).await?),
+        None => None,
+    };
+    store.find_named(given, checkout).await
 }
 
 impl Location {

@@ -15,7 +15,7 @@ mod snapshot;
 
 pub use apply::undo_interrupted;
 pub use command::{Git, split_paths, update_index};
-pub use location::Location;
+pub use location::{Location, resolve};
 pub use objects::{Change, Conflict, Stacked};
 pub use refs::{RefWriter, attempt_ref, base_ref, refs_of, salvage_ref, start_ref, task_ref};
 #[cfg(feature = "nats")]

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use super::{Git, Repo, split_paths};
-use crate::model::{Code, Failure, Oid, Result};
+use crate::model::{Code, Failure, FileStat, Oid, Result};
 
 pub struct Merge {
     /// With conflict markers, if there are conflicts.
@@ -142,6 +142,30 @@ impl Repo {
 
     pub async fn diff(&self, from: &Oid, to: &Oid) -> Result<Vec<u8>> {
         self.git().args(["diff-tree", "-p", "-M", "--binary", from, to]).bytes().await
+    }
+
+    pub async fn diff_stat(&self, from: &Oid, to: &Oid) -> Result<Vec<FileStat>> {
+        let listing = self.git().args(["diff-tree", "-r", "-z", "--numstat", "-M", from, to]);
+        let mut fields = listing.paths().await?.into_iter();
+        let next = || {
+            let line = fields.next()?;
+            let (added, rest) = line.split_once('\t')?;
+            let (removed, path) = rest.split_once('\t')?;
+            // A rename has its two paths in the fields that follow.
+            let old_path = if path.is_empty() { fields.next() } else { None };
+            let path = if path.is_empty() { fields.next()? } else { path.to_owned() };
+            Some(FileStat { path, old_path, added: added.parse().ok(), removed: removed.parse().ok() })
+        };
+        Ok(std::iter::from_fn(next).collect())
+    }
+
+    /// The full name of the branch or remote branch that a revision names, if it names one.
+    pub async fn branch_named(&self, revision: &str) -> Option<String> {
+        let arguments = ["rev-parse", "--verify", "--quiet", "--symbolic-full-name", "--end-of-options", revision];
+        // It is an error, and no plain "no", to ask for the upstream of a branch that has none.
+        let name = self.git().args(arguments).text().await.unwrap_or_default();
+        let is_branch = ["refs/heads/", "refs/remotes/"].iter().any(|kind| name.starts_with(kind));
+        is_branch.then(|| name.trim().to_owned())
     }
 
     /// The messages of the commits after `from` up to `to`, oldest first.

@@ -3,7 +3,7 @@
 use super::context::Job;
 use crate::actors::git::{Git, Saved};
 use crate::git::{Repo, attempt_ref, task_ref};
-use crate::model::{Code, EventKind, Failure, Id, NoticeCode, Oid, Result};
+use crate::model::{Code, EventKind, Failure, FileStat, Id, NoticeCode, Oid, Result};
 use crate::policy::lifecycle::{Progress, Refusal, TaskPhase, TaskState, Transition};
 use crate::store::Store;
 
@@ -52,10 +52,14 @@ impl Record {
 
 /// Notes that `commit` holds the work so far.
 pub async fn describe_work(repo: &Repo, progress: &mut Progress, commit: Oid) -> Result<()> {
-    progress.files_changed = match &progress.base {
-        Some(base) if *base != commit => repo.changed_paths(base, &commit).await?,
+    let files = match &progress.base {
+        Some(base) if *base != commit => repo.diff_stat(base, &commit).await?,
         _ => Vec::new(),
     };
+    let sum = |lines: fn(&FileStat) -> Option<u64>| files.iter().filter_map(lines).sum();
+    progress.lines = Some((sum(|file| file.added), sum(|file| file.removed)));
+    progress.files_changed = files.into_iter().flat_map(|file| file.old_path.into_iter().chain([file.path])).collect();
+    progress.files_changed.sort_unstable();
     let commit = (!progress.files_changed.is_empty()).then_some(commit);
     if std::mem::replace(&mut progress.commit, commit) != progress.commit {
         progress.check.take_if(|check| check.passed);

@@ -23,14 +23,19 @@ pub async fn apply_plan(store: &Store, git: &Git, id: &Id) -> Result<Vec<String>
         true => vec![(base.clone(), tip.clone())],
         false => lacking.iter().filter_map(|&task| tasks[task].progress().change()).collect(),
     };
-    let paths = git.apply(changes).await?;
+    let remedy = match &work {
+        Work::Plan(plan) if plan.evolution.is_none() => format!("run `brant rebase {id} --onto HEAD`, and land again"),
+        _ => by_hand(id),
+    };
+    let paths = apply(git, changes, &remedy).await?;
     store.command(id, Command::SetApplied(true)).await?.map_err(Refusal::failure)?;
     Ok(paths)
 }
 
 /// Applies a task, with the work of its session or its plan that it builds on.
 pub async fn apply_task(store: &Store, git: &Git, task: TaskState) -> Result<Vec<String>> {
-    let job = store.job(task.id()).await?.id;
+    let task_id = &task.id().clone();
+    let job = store.job(task_id).await?.id;
     let mut own = task.progress().clone();
     if task.may_have_more_work() {
         own.commit = saved_work(git, task.id(), &own).await?.map(|saved| saved.commit);
@@ -48,11 +53,25 @@ pub async fn apply_task(store: &Store, git: &Git, task: TaskState) -> Result<Vec
     if changes.is_empty() {
         return Ok(Vec::new());
     }
-    let paths = git.apply(changes).await?;
+    let paths = apply(git, changes, &by_hand(task_id)).await?;
     for task in tasks {
         store.command(task.id(), Command::SetApplied(true)).await?.map_err(Refusal::failure)?;
     }
     Ok(paths)
+}
+
+/// `remedy` is what gets past a conflict with changes that the user wants to keep, once those are committed.
+async fn apply(git: &Git, changes: Vec<(Oid, Oid)>, remedy: &str) -> Result<Vec<String>> {
+    git.apply(changes).await.map_err(|failure| match failure.code {
+        Code::Conflict if failure.hint == Repo::UNDO_HINT && !git.repo.is_private => {
+            failure.hint(format!("{} To keep them: commit them, {remedy}.", Repo::UNDO_HINT))
+        }
+        _ => failure,
+    })
+}
+
+fn by_hand(id: &Id) -> String {
+    format!("run `brant diff {id} | git apply --3way`, and resolve the conflicts")
 }
 
 /// The earlier work of a task's session that the user doesn't have yet, and the commit before all of it.

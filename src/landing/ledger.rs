@@ -4,12 +4,11 @@ use std::sync::Arc;
 
 use super::branch::{land, settle};
 use super::round::{Piece, Reason, Rejection, Unit};
-use crate::agent::messages::{
-    commit_message, earlier_attempt, returned_for_check, returned_for_conflict, returned_for_group,
-};
+use crate::agent::messages::{earlier_attempt, returned_for_check, returned_for_conflict, returned_for_group};
 use crate::git::{Change, Conflict, Stacked, start_ref, task_ref};
 use crate::job::{Executor, Job, Record, check_failure, describe_work, try_again};
 use crate::model::{Action, Build, CheckResult, Code, Failure, Id, NoticeCode, Oid, Result, Task};
+use crate::policy::commits::commit_message;
 use crate::policy::graph::Graph;
 use crate::policy::lifecycle::{
     Command, Landing, PlanState, PlanTransition, Progress, Proof, Refusal, TaskPhase, TaskState, Transition, Version,

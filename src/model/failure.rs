@@ -128,12 +128,14 @@ codes! {
     FindingsLeft "findings_left" Work "Findings remain that the workers did not mend." "`brant resume` tries them again.";
     GuardRefused "guard_refused" Work "The work passes by weakening its check." "If that is meant, give the task allow_weakening = true.";
     ReviewRefused "review_refused" Work "The reviewer kept returning the work." "Read its reasons; `brant diff` shows the work, which is kept.";
+    Rejected "rejected" Work "The user rejected the task, reverted it, or removed it from the plan." "`brant retry` with its id takes it up again.";
+    BranchChanged "branch_changed" Work "The user changed the plan's branch, and brant can't tell what that means for a task." "Say it with `brant settle`, `brant reject` or `brant retry`.";
     NotBetter "not_better" Work "No gain beyond the noise was measured." "Every candidate is kept, and `brant resume` with the run's id tries as many again.";
     Unmeasurable "unmeasurable" Work "The test command failed, or printed no finite metric." "Run it by hand, and check the metric's name.";
     DependencyFailed "dependency_failed" Work "A task that this one needs did not complete." "Mend that task first.";
     TasksFailed "tasks_failed" Work "Some of the plan's tasks did not complete." "`brant show` gives each task's reason.";
     NotRunning "not_running" Work "Work that has ended was to be steered." "`brant resume` takes it up again.";
-    AlreadyRunning "already_running" Passing "Work that a process is running was to be resumed." "Wait for it, or cancel it first.";
+    AlreadyRunning "already_running" Passing "Work that a process is running was to be resumed or corrected." "Wait for it, or cancel it first.";
     NotCompleted "not_completed" Work "Work that did not complete was to be landed." "Finish it first, or force it.";
     NoMatch "no_match" Work "The text or pattern to change isn't there." "Read the file again and copy the text exactly.";
     AmbiguousMatch "ambiguous_match" Work "The text to change is there more than once." "Include more of the lines around it, so that it matches one place.";

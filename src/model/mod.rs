@@ -20,7 +20,9 @@ pub use findings::{Source, Sweep};
 pub use ids::{Id, Oid};
 pub(crate) use ids::{digest_of, random_hex};
 pub use notice::{Notice, NoticeCode};
-pub use outcome::{Build, CheckResult, Listing, Origin, Outcome, PlanOutcome, SandboxLevel, Status, Usage, Work};
+pub use outcome::{
+    Build, CheckResult, FileStat, Listing, Origin, Outcome, PlanOutcome, SandboxLevel, Status, Usage, Work,
+};
 pub(crate) use plan::Added;
 pub use plan::{Action, Budget, Fix, Guards, Plan, Rewrite, Task};
 pub(crate) use scope::{Globs, Scope, is_lock_file};

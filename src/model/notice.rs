@@ -69,6 +69,18 @@ pub enum NoticeCode {
     ScopesOverlap,
     /// The user took over the plan's branch, and the plan went on in another.
     BranchTaken,
+    /// The plan's branch is still as it was before a correction, since nothing has passed the check in its place.
+    BranchOutdated,
+    /// The user said that the task is done, or isn't needed.
+    Settled,
+    /// Tasks of the plan were rejected, or depend on one that was.
+    TasksLeftOut,
+    /// The task was edited after it had landed, and has not run again.
+    EditNotRun,
+    /// Work that has left the branch is still in the user's files.
+    StillApplied,
+    /// The task's commit could not be squashed with the others.
+    NotSquashed,
     /// The work was to be applied, and was not.
     NotApplied,
     /// The task's group has failed, and its work is kept for a retry.
@@ -127,6 +139,9 @@ impl NoticeCode {
             self,
             Self::FindingsReturned
                 | Self::NotApplied
+                | Self::BranchOutdated
+                | Self::TasksLeftOut
+                | Self::NotSquashed
                 | Self::KeptForRetry
                 | Self::UnsavedChanges
                 | Self::WaitingForRunner

@@ -1,5 +1,6 @@
 //! How work stands, in the one shape that the library and the command line share.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::path::PathBuf;
 
@@ -31,13 +32,19 @@ pub struct Outcome {
     pub branch: Option<String>,
     /// The paths that differ between `base` and `commit`.
     pub files_changed: Vec<String>,
+    /// How many lines it adds. Absent in records of earlier versions.
+    #[serde(default)]
+    pub lines_added: Option<u64>,
+    /// How many lines it removes. Absent in records of earlier versions.
+    #[serde(default)]
+    pub lines_removed: Option<u64>,
     /// Whether the work is in the user's files.
     pub applied: bool,
     /// The last check that ran on the work.
     pub check: Option<CheckResult>,
     /// What the model calls cost.
     pub usage: Usage,
-    /// How often it was begun from a clean start.
+    /// How often it was tried. Resuming goes on with the same attempt.
     #[serde(default)]
     pub attempts: u32,
     /// How its commands were confined.
@@ -59,7 +66,11 @@ pub struct Outcome {
 pub struct PlanOutcome {
     /// The plan's id.
     pub id: Id,
-    /// [`Status::Completed`] when every task is and the tip passes. A plan that landed in part is [`Status::Failed`].
+    /// The name that it was given.
+    #[serde(default)]
+    pub name: Option<String>,
+    /// [`Status::Completed`] when the tip passes, and every task is completed or was left out by a rejection.
+    /// A plan that landed in part is [`Status::Failed`].
     pub status: Status,
     /// The commit that the plan starts from.
     pub base: Oid,
@@ -76,6 +87,12 @@ pub struct PlanOutcome {
     pub goal: Option<CheckResult>,
     /// The tasks, in the plan's order.
     pub tasks: Vec<Outcome>,
+    /// Tasks that an edit or a rebase took out of the plan. They can still be read.
+    #[serde(default)]
+    pub removed: Vec<Outcome>,
+    /// What the model calls of all its tasks cost, the removed ones too.
+    #[serde(default)]
+    pub usage: Usage,
     /// How its commands were confined.
     pub sandbox: SandboxLevel,
     /// The OpenTelemetry trace that holds its spans.
@@ -138,6 +155,14 @@ impl Work {
         }
     }
 
+    /// What its model calls cost.
+    pub fn usage(&self) -> Usage {
+        match self {
+            Self::Task(task) => task.usage,
+            Self::Plan(plan) => plan.usage,
+        }
+    }
+
     /// Why it did not complete.
     pub fn error(&self) -> Option<&Failure> {
         match self {
@@ -163,8 +188,22 @@ impl Work {
     }
 }
 
-/// Where and when work was done.
+/// How much of one file has changed.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct FileStat {
+    /// Its path after the change, unless it is deleted.
+    pub path: String,
+    /// Its path before the change, if it is renamed.
+    pub old_path: Option<String>,
+    /// Lines added. Absent for a binary file.
+    pub added: Option<u64>,
+    /// Lines removed. Absent for a binary file.
+    pub removed: Option<u64>,
+}
+
+/// Where and when work was done.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Origin {
     /// The checkout that it works on.
@@ -183,6 +222,9 @@ pub struct Listing {
     pub tasks: Vec<Outcome>,
     /// Every plan.
     pub plans: Vec<PlanOutcome>,
+    /// Where and when each of them was done.
+    #[serde(default)]
+    pub origins: BTreeMap<Id, Origin>,
 }
 
 /// Where work stands.
@@ -204,7 +246,7 @@ pub enum Status {
     BudgetExhausted,
     /// It failed for another reason.
     Failed,
-    /// Someone cancelled it.
+    /// Someone cancelled or rejected it.
     Cancelled,
     /// The process that ran it is gone.
     Interrupted,
@@ -239,7 +281,7 @@ impl Status {
             Code::CheckFailed => Self::CheckFailed,
             Code::Conflict => Self::Conflict,
             Code::BudgetExhausted => Self::BudgetExhausted,
-            Code::Cancelled => Self::Cancelled,
+            Code::Cancelled | Code::Rejected => Self::Cancelled,
             Code::Interrupted => Self::Interrupted,
             Code::DependencyFailed => Self::Skipped,
             _ => Self::Failed,

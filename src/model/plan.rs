@@ -8,6 +8,9 @@ use super::findings::{Item, Source, Sweep};
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Plan {
+    /// For lists and the page. It will do in place of the plan's id.
+    #[serde(default)]
+    pub name: Option<String>,
     /// Must pass on the merged tree before each landing. The default is `project.check`.
     pub check: Option<String>,
     /// May fail before the work. The plan completes only if it passes on the tip.
@@ -65,7 +68,14 @@ impl From<Fix> for Plan {
         let prompt =
             prompt.unwrap_or_else(|| "Mend what is reported in {item}, and change no more than that needs.".into());
         let task = Task { scope, ..Task::prompt(prompt).named("fix").for_each_finding(&command) };
-        Self { check, goal: Some(command), guards: Some(Guards::Refuse), allow_red_base: true, ..Self::new([task]) }
+        Self {
+            name: Some("fix".into()),
+            check,
+            goal: Some(command),
+            guards: Some(Guards::Refuse),
+            allow_red_base: true,
+            ..Self::new([task])
+        }
     }
 }
 
@@ -123,6 +133,12 @@ pub struct Task {
     /// The engine of the last of several attempts, in place of `budget.last_engine`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub last_engine: Option<String>,
+    /// Its commit's subject, and perhaps a body. `{item}` is replaced.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub message: Option<String>,
+    /// The items of its `for_each` or `sweep` end up in one commit.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub squash: bool,
     /// Globs of the paths that it may change. Empty means all.
     #[serde(default)]
     pub scope: Vec<String>,
@@ -171,6 +187,8 @@ pub(crate) enum Added {
     Closing,
     /// It mends a tip that passed only on cached build output.
     CleanBuild,
+    /// It puts a commit of the user's back on a branch that is being rebuilt.
+    ByHand,
 }
 
 impl Task {
@@ -203,6 +221,8 @@ impl Task {
             allow_weakening: false,
             engine: None,
             last_engine: None,
+            message: None,
+            squash: false,
             added: None,
             scope: Vec::new(),
             check: None,
@@ -277,6 +297,21 @@ impl Task {
     /// The name of the task in the plan file that it was made from.
     pub(crate) fn family(&self) -> &str {
         self.name.split_once(':').map_or(&self.name, |(template, _)| template)
+    }
+
+    /// The path that stands for `{item}`.
+    pub(crate) fn item_path(&self) -> Option<&str> {
+        let of_glob = || self.name.split_once(':').map(|(_, path)| path);
+        self.item().map(|item| item.path.as_str()).or_else(of_glob)
+    }
+
+    pub(crate) fn is_by_hand(&self) -> bool {
+        self.added == Some(Added::ByHand)
+    }
+
+    /// Whether a model does its work. A sweep only hands work out.
+    pub(crate) fn has_worker(&self) -> bool {
+        self.needs_model() && self.sweep.is_none()
     }
 
     /// The name of a lone task that was given none.

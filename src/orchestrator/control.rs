@@ -13,7 +13,7 @@ impl Orchestrator {
     /// Cancels work, whichever process runs it, and returns at once. From then on it neither starts nor lands, unless
     /// its branch was being moved already. What it has done is kept on its ref by the time that `wait` returns.
     pub async fn cancel(&self, id: &str) -> Result<()> {
-        let id = self.store().resolve(id).await?;
+        let id = self.resolve(id).await?;
         if self.store().is_open(&id).await? {
             let _is_stopping_already = self.store().cancel(&id).await?;
             // No daemon should take up a job that nobody wants.
@@ -49,7 +49,7 @@ impl Orchestrator {
 
     /// The full id of a task whose model has yet to finish.
     async fn at_work(&self, id: &str) -> Result<Id> {
-        let id = self.store().resolve(id).await?;
+        let id = self.resolve(id).await?;
         if id.is_plan() || !self.store().task(&id).await?.task().needs_model() {
             return Err(
                 Failure::new(Code::InvalidInput, format!("{id} has no model to steer")).hint("Name a `prompt` task.")

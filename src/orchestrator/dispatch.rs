@@ -26,10 +26,11 @@ impl Orchestrator {
             || task.sweep.is_some()
             || task.pilot.is_some()
             || task.staged
+            || task.squash
         {
             return Err(Failure::new(
                 Code::InvalidInput,
-                "`after`, `for_each`, `pilot` and `staged` mean nothing outside a plan",
+                "`after`, `for_each`, `pilot`, `staged` and `squash` mean nothing outside a plan",
             )
             .hint("Dispatch a plan."));
         }
@@ -79,13 +80,15 @@ impl Orchestrator {
         };
         let tasks = tasks.into_iter().enumerate().map(new_task).collect();
         let state = PlanState::new(id.clone(), base.commit.clone(), host.level(), trace_id, None);
-        let mut request =
-            self.request(plan.branch.unwrap_or_else(|| format!("brant/{id}")), &git.repo, &base, &options, &span);
-        request.protect.extend(plan.protect);
-        request.check = plan.check.or_else(|| self.config().project.check.clone());
-        request.goal = plan.goal;
-        request.guards = plan.guards;
-        request.allow_red_base = plan.allow_red_base;
+        let mut request = self.request(
+            plan.branch.clone().unwrap_or_else(|| format!("brant/{id}")),
+            &git.repo,
+            &base,
+            &options,
+            &span,
+        );
+        request.upstream = git.repo.branch_named(options.base.as_deref().unwrap_or("HEAD")).await;
+        self.take_terms(plan, &mut request);
         self.begin(
             Job::new(self.services.clone(), id, request, host, git, engine),
             Some(state),
@@ -121,6 +124,9 @@ impl Orchestrator {
     pub(super) fn request(&self, branch: String, repo: &Repo, base: &Base, options: &Options, span: &Span) -> Request {
         let dir = options.dir.canonicalize().unwrap_or_default();
         Request {
+            name: None,
+            upstream: None,
+            templates: Vec::new(),
             check: None,
             goal: None,
             guards: None,
@@ -137,6 +143,18 @@ impl Orchestrator {
                 .map(|inside| inside.to_string_lossy().into_owned())
                 .unwrap_or_default(),
         }
+    }
+
+    /// What a plan asks for as a whole.
+    pub(super) fn take_terms(&self, plan: Plan, request: &mut Request) {
+        let project = &self.config().project;
+        request.name = plan.name;
+        request.check = plan.check.or_else(|| project.check.clone());
+        request.protect = [&project.protect[..], &plan.protect].concat();
+        request.goal = plan.goal;
+        request.guards = plan.guards;
+        request.allow_red_base = plan.allow_red_base;
+        request.templates = plan.tasks.into_iter().filter(|task| task.for_each.is_some()).collect();
     }
 
     pub(super) fn notices(&self, repo: &Repo, base: &Base) -> Vec<Notice> {
@@ -200,6 +218,11 @@ impl Orchestrator {
 /// A plan's tasks as they will run, once all that can be checked has been.
 pub(super) async fn expand(plan: &Plan, repo: &Repo, base: &Base) -> Result<(Vec<Task>, Graph)> {
     let in_plan = |failure| Failure { code: Code::InvalidPlan, ..failure };
+    let is_name = |name: &String| (1..=200).contains(&name.trim().len()) && !name.contains(char::is_control);
+    if !plan.name.iter().all(is_name) {
+        let failure = Failure::new(Code::InvalidPlan, "the plan's `name` is not one line of up to 200 bytes");
+        return Err(failure.hint("Give a short name, or leave it out."));
+    }
     let needs_files = plan.tasks.iter().any(|task| task.for_each.is_some());
     let files = if needs_files {
         repo.entries(&base.commit).await?.into_iter().map(|entry| entry.path).collect()

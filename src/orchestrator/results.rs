@@ -1,24 +1,25 @@
 //! How work stands, what it changed, and taking that into the user's files.
 
 use std::path::Path;
+use std::sync::Arc;
 
 use super::handle::Orchestrator;
-use crate::git::task_ref;
+use crate::git::{Repo, task_ref};
 use crate::job::saved_work;
 use crate::landing::{apply_plan, apply_task, forget_discarded};
-use crate::model::{Code, Failure, Listing, NoticeCode, Origin, Result, Status, Work};
+use crate::model::{Code, Failure, FileStat, Listing, NoticeCode, Oid, Origin, Result, Status, Work};
 
 impl Orchestrator {
     /// Where and when a task or plan was done.
     pub async fn origin(&self, id: &str) -> Result<Origin> {
-        let id = self.store().resolve(id).await?;
+        let id = self.resolve(id).await?;
         self.job(&id).await?;
         self.store().origin(&id).await
     }
 
-    /// How a task or plan stands. Here and in the other methods, the start of an id will do.
+    /// How a task or plan stands.
     pub async fn work(&self, id: &str) -> Result<Work> {
-        let mut work = self.store().work(&self.store().resolve(id).await?).await?;
+        let mut work = self.store().work(&self.resolve(id).await?).await?;
         if is_applied(&work) {
             let root = self.job(work.id()).await?.repo;
             self.look_at_files(&root, std::slice::from_mut(&mut work)).await;
@@ -29,13 +30,14 @@ impl Orchestrator {
     /// The work of the repository that holds `dir`, or without one all work.
     pub async fn list(&self, dir: Option<&Path>) -> Result<Listing> {
         let mut works = Vec::new();
+        let mut listing = Listing::default();
         for id in self.store().jobs(self.checkout(dir).await?).await? {
+            listing.origins.extend(self.store().origins_in(&id).await?);
             works.push(self.store().work(&id).await?);
         }
         if let Some(dir) = dir.filter(|_| works.iter().any(is_applied)) {
             self.look_at_files(dir, &mut works).await;
         }
-        let mut listing = Listing::default();
         for work in works {
             listing.tasks.extend_from_slice(work.tasks());
             listing.plans.extend(work.into_plan());
@@ -50,7 +52,19 @@ impl Orchestrator {
 
     /// What the work has changed so far, as a git diff.
     pub async fn diff(&self, id: &str) -> Result<Vec<u8>> {
-        let work = self.store().work(&self.store().resolve(id).await?).await?;
+        let Some((repo, base, commit)) = self.change_of(id).await? else { return Ok(Vec::new()) };
+        repo.diff(&base, &commit).await
+    }
+
+    /// How much of each file the work has changed so far.
+    pub async fn diff_stat(&self, id: &str) -> Result<Vec<FileStat>> {
+        let Some((repo, base, commit)) = self.change_of(id).await? else { return Ok(Vec::new()) };
+        repo.diff_stat(&base, &commit).await
+    }
+
+    /// The commits before and after the work so far, and their repository.
+    pub(crate) async fn change_of(&self, id: &str) -> Result<Option<(Arc<Repo>, Oid, Oid)>> {
+        let work = self.store().work(&self.resolve(id).await?).await?;
         let job = self.job(work.id()).await?;
         let git = self.git_of(&job).await?;
         let mut change = work.change().map(|(base, commit)| (base.clone(), commit.clone()));
@@ -65,16 +79,13 @@ impl Orchestrator {
             };
             change = task.progress().base.clone().zip(latest).or(change);
         }
-        match change {
-            Some((base, commit)) => git.repo.diff(&base, &commit).await,
-            None => Ok(Vec::new()),
-        }
+        Ok(change.map(|(base, commit)| (git.repo, base, commit)))
     }
 
     /// Merges the work's own changes, and the work that they build on, into the user's files: uncommitted, and all or
     /// nothing. The merge is not checked again. Only completed work is taken, unless `force`. Returns the paths that changed.
     pub async fn land(&self, id: &str, force: bool) -> Result<Vec<String>> {
-        let (store, id) = (self.store(), self.store().resolve(id).await?);
+        let (store, id) = (self.store(), self.resolve(id).await?);
         let (status, job) = (store.work(&id).await?.status(), self.job(&id).await?);
         let refusal = Failure::new(Code::NotCompleted, format!("{id} has not completed: its status is {status}"));
         if store.is_open(&id).await? && store.is_alive(&job.id) {

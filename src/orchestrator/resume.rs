@@ -80,7 +80,7 @@ impl Orchestrator {
 
     async fn go_on(&self, id: &str, edited: Option<Plan>, failures: Failures) -> Result<Id> {
         let store = self.store();
-        let id = store.job(&store.resolve(id).await?).await?.id;
+        let id = store.job(&self.resolve(id).await?).await?.id;
         let patience = if store.work(&id).await?.status().is_finished() { SAVING_PATIENCE } else { LOCK_PATIENCE };
         let lock = tokio::time::timeout(patience, store.lock(&id)).await.map_err(|_| is_running(&id))??;
         let mut job = self.open_job(&id).await?;
@@ -194,12 +194,7 @@ impl Orchestrator {
                 false => dropped.push(old),
             }
         }
-        let project = &self.config().project;
-        job.request.check = plan.check.or_else(|| project.check.clone());
-        job.request.protect = [&project.protect[..], &plan.protect].concat();
-        job.request.goal = plan.goal;
-        job.request.guards = plan.guards;
-        job.request.allow_red_base = plan.allow_red_base;
+        self.take_terms(plan, &mut job.request);
         for old in dropped {
             // Its ref stays, and must have all of its work.
             if old.may_have_more_work() {

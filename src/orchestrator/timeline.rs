@@ -23,7 +23,7 @@ impl Orchestrator {
 
     /// What one task or plan has cost.
     pub async fn stats_of(&self, id: &str) -> Result<Stats> {
-        self.tally(vec![self.store().resolve(id).await?]).await
+        self.tally(vec![self.resolve(id).await?]).await
     }
 
     /// What the work of the repository that holds `dir` has cost, or without one all work.

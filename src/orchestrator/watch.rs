@@ -105,7 +105,7 @@ impl Orchestrator {
     }
 
     async fn watcher(&self, id: &str, changes: watch::Receiver<()>) -> Result<Watcher> {
-        let id = self.store().resolve(id).await?;
+        let id = self.resolve(id).await?;
         let job = self.store().job(&id).await?.id;
         Ok(Watcher { services: self.services.clone(), id, job, changes, orphaned_at: None })
     }

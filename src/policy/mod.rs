@@ -1,6 +1,7 @@
 //! Decisions, as pure functions. Nothing here does I/O, and the time is passed in.
 
 pub mod admission;
+pub mod commits;
 pub mod condense;
 pub mod edit;
 pub mod evolve;

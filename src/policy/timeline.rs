@@ -225,8 +225,8 @@ impl Tally {
     pub fn add(&mut self, work: &Work, timeline: &Timeline) {
         for task in work.tasks() {
             *self.stats.tasks.entry(task.status.as_str()).or_default() += 1;
-            self.stats.usage += task.usage;
         }
+        self.stats.usage += work.usage();
         for phase in &timeline.phases {
             self.timed += phase.usage.unwrap_or_default();
             if matches!(phase.kind, PhaseKind::FirstToken | PhaseKind::Decode) {

@@ -15,18 +15,19 @@ impl Plan {
             return Err(Failure::new(Code::TooLarge, format!("{name} is over the limit of 16 MiB for a plan")));
         }
         let file = TomlFile::new(name, bytes, Code::InvalidPlan)?;
-        let PlanTable { check, goal, guards, branch, protect, allow_red_base, task } = file.parse()?;
+        let PlanTable { name, check, goal, guards, branch, protect, allow_red_base, task } = file.parse()?;
         let tasks = task.into_iter().map(|table| {
             let origin = file.place(table.span().start);
             table.into_inner().into_task(&origin).map_err(|failure| failure.at(&origin))
         });
-        Ok(Self { check, goal, guards, branch, protect, allow_red_base, tasks: tasks.collect::<Result<_>>()? })
+        Ok(Self { name, check, goal, guards, branch, protect, allow_red_base, tasks: tasks.collect::<Result<_>>()? })
     }
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 struct PlanTable {
+    name: Option<String>,
     check: Option<String>,
     goal: Option<String>,
     guards: Option<Guards>,
@@ -51,6 +52,8 @@ struct TaskTable {
     review: Option<toml::Value>,
     allow_weakening: bool,
     engine: Option<String>,
+    message: Option<String>,
+    squash: bool,
     scope: Vec<String>,
     check: Option<String>,
     staged: bool,
@@ -131,6 +134,8 @@ impl TaskTable {
             allow_weakening: self.allow_weakening,
             engine: self.engine,
             last_engine,
+            message: self.message,
+            squash: self.squash,
             added: None,
             scope: self.scope,
             check: self.check,

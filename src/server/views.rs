@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use serde_json::{Value, json};
 
-use crate::model::{Notice, NoticeCode, Outcome, Result, Status, Work};
+use crate::model::{Notice, NoticeCode, Origin, Outcome, Result, Status, Work};
 use crate::orchestrator::Orchestrator;
 use crate::protocols::text::{clip, some_of};
 use crate::store::now_ms;
@@ -52,7 +52,7 @@ pub fn outcome(work: &Work, tasks: Range<usize>) -> Value {
                 !task.status.is_finished() || matches!(task.status, Status::Completed | Status::Skipped)
             });
             let (tasks, next) = page_of_values(ordered.into_iter().map(|task| json!(bounded(task, 10, 300))), tasks);
-            let mut plan = crate::model::PlanOutcome { tasks: Vec::new(), ..(**plan).clone() };
+            let mut plan = crate::model::PlanOutcome { tasks: Vec::new(), removed: Vec::new(), ..(**plan).clone() };
             if let Some(evolution) = &mut plan.evolution {
                 evolution.protected.truncate(MAX_FILES);
                 evolution.candidates.retain(|candidate| tasks.iter().any(|task| task["id"] == candidate.id.as_str()));
@@ -172,6 +172,19 @@ pub async fn recent(
     Ok(page(found, range, |_| 0))
 }
 
+/// The lines of a list, each with its place and times.
+pub async fn rows(orchestrator: &Orchestrator, works: &[Work]) -> Result<Vec<Value>> {
+    let mut rows = Vec::new();
+    for work in works {
+        let Origin { repository, created_ms, updated_ms } = orchestrator.store().origin(work.id()).await?;
+        let mut row = row(work);
+        let repository = repository.to_string_lossy();
+        merge(&mut row, json!({"repository": repository, "created_ms": created_ms, "updated_ms": updated_ms}));
+        rows.push(row);
+    }
+    Ok(rows)
+}
+
 /// One line of a list.
 pub fn row(work: &Work) -> Value {
     let (name, session) = match work {
@@ -181,7 +194,8 @@ pub fn row(work: &Work) -> Value {
         }
         Work::Plan(plan) => {
             let completed = plan.tasks.iter().filter(|task| task.status == Status::Completed).count();
-            (format!("a plan: {completed} of {} tasks completed", plan.tasks.len()), None)
+            let name = plan.name.as_deref().unwrap_or("a plan");
+            (format!("{name}: {completed} of {} tasks completed", plan.tasks.len()), None)
         }
     };
     json!({"id": work.id(), "name": name, "status": work.status(), "session_id": session})

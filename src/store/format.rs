@@ -36,6 +36,8 @@ const OCCASIONAL_TASK_FIELDS: &[&str] = &[
     "allow_weakening",
     "engine",
     "last_engine",
+    "message",
+    "squash",
     "added",
 ];
 
@@ -148,6 +150,11 @@ pub fn known_fields<T: DeserializeOwned>(mut given: Value, known: &impl Serializ
     T::deserialize(given)
 }
 
+pub fn read_tasks<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Vec<Task>, D::Error> {
+    let tasks = Vec::<Value>::deserialize(deserializer)?.into_iter().map(read_task);
+    tasks.collect::<Result<_, _>>().map_err(serde::de::Error::custom)
+}
+
 pub fn read_evolve<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Option<Evolve>, D::Error> {
     known_fields(Value::deserialize(deserializer)?, &Evolve::default()).map_err(serde::de::Error::custom)
 }
@@ -174,6 +181,8 @@ mod tests {
             allow_weakening: true,
             engine: text.clone(),
             last_engine: text.clone(),
+            message: text.clone(),
+            squash: true,
             scope: texts.clone(),
             check: text.clone(),
             staged: true,

@@ -4,8 +4,8 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use super::format::read_evolve;
-use crate::model::{Evolve, Guards, Id, Oid};
+use super::format::{read_evolve, read_tasks};
+use crate::model::{Evolve, Guards, Id, Oid, Task};
 
 /// A plan or a lone task: what one process holds and runs.
 #[derive(Clone, Debug)]
@@ -19,6 +19,8 @@ pub struct JobRecord {
 /// What the caller asked of a job as a whole.
 #[derive(Clone, Debug, Deserialize, Serialize)]
 pub struct Request {
+    #[serde(default)]
+    pub name: Option<String>,
     /// The plan's check. A lone task's is its own.
     pub check: Option<String>,
     #[serde(default)]
@@ -34,6 +36,12 @@ pub struct Request {
     pub apply: bool,
     /// What the user saw, or the revision that they named.
     pub base: Oid,
+    /// The branch or remote branch that the base was taken from, by its full name.
+    #[serde(default)]
+    pub upstream: Option<String>,
+    /// The plan's tasks that are repeated for a glob, which may match other files on a new base.
+    #[serde(default, deserialize_with = "read_tasks")]
+    pub templates: Vec<Task>,
     /// The caller chose the base, so a session's earlier work doesn't.
     pub has_fixed_base: bool,
     /// Where in the checkout the caller stood.

@@ -24,6 +24,12 @@ impl Store {
         self.with(move |connection| read_tasks(connection, &job)).await
     }
 
+    /// With those that were removed from the plan.
+    pub async fn all_tasks_of(&self, job: &Id) -> Result<Vec<TaskState>> {
+        let job = job.clone();
+        self.with(move |connection| read_all_tasks(connection, &job)).await
+    }
+
     pub async fn plan(&self, id: &Id) -> Result<PlanState> {
         let id = id.clone();
         self.with(move |connection| read_plan(connection, &id)).await
@@ -185,7 +191,11 @@ pub(super) fn read_task(connection: &Connection, id: &Id) -> rusqlite::Result<Ta
         .query_row([id.as_str()], task_in)
 }
 
-pub(super) fn read_tasks(connection: &Connection, job: &Id) -> rusqlite::Result<Vec<TaskState>> {
+fn read_tasks(connection: &Connection, job: &Id) -> rusqlite::Result<Vec<TaskState>> {
+    Ok(read_all_tasks(connection, job)?.into_iter().filter(|task| !task.is_removed()).collect())
+}
+
+pub(super) fn read_all_tasks(connection: &Connection, job: &Id) -> rusqlite::Result<Vec<TaskState>> {
     let sql = "SELECT outcome, progress, task FROM work WHERE job_id = ? AND task IS NOT NULL ORDER BY rowid";
     connection.prepare_cached(sql)?.query_map([job.as_str()], task_in)?.collect()
 }

@@ -2,24 +2,40 @@
 
 use super::journal::{Store, parse};
 use super::records::JobRecord;
-use super::states::{read_plan, read_task, read_tasks};
+use super::states::{read_all_tasks, read_plan, read_task};
 use crate::model::{Code, Failure, Id, Origin, PlanOutcome, Result, Status, Usage, Work};
 use crate::policy::lifecycle::TaskState;
 
+const LIST: &str = "`brant list` shows the ids and names.";
+
 impl Store {
     /// The id that `given` is, or is the start of.
-    pub async fn resolve(&self, given: &str) -> Result<Id> {
-        let prefix = given.to_owned();
+    pub async fn find_id(&self, given: &str) -> Result<Option<Id>> {
         let sql = "SELECT id FROM work WHERE id >= ?1 AND id < ?1 || 'z' AND length(?1) > 2 LIMIT 2";
-        let found: Vec<String> = self
-            .with(move |connection| connection.prepare_cached(sql)?.query_map([prefix], |row| row.get(0))?.collect())
-            .await?;
-        let hint = "`brant list` shows the ids.";
-        match &found[..] {
-            [id] => Ok(Id::new(id)),
-            [] => Err(Failure::new(Code::NotFound, format!("no task or plan has the id `{given}`")).hint(hint)),
-            _ => Err(Failure::new(Code::InvalidInput, format!("several ids start with `{given}`")).hint(hint)),
+        match &self.ids(sql, [given.to_owned()]).await?[..] {
+            [_, _] => Err(Failure::new(Code::InvalidInput, format!("several ids start with `{given}`")).hint(LIST)),
+            found => Ok(found.first().cloned()),
         }
+    }
+
+    /// The latest plan or task with this name, or for `last` the latest job. Without a checkout, only one may have any.
+    pub async fn find_named(&self, name: &str, checkout: Option<String>) -> Result<Id> {
+        let sql = "SELECT work.id, repo FROM work JOIN jobs ON jobs.id = job_id \
+            WHERE (?2 IS NULL OR repo = ?2) AND CASE WHEN ?1 = 'last' THEN work.id = job_id \
+                WHEN task IS NULL THEN request ->> 'name' = ?1 ELSE name = ?1 END \
+            ORDER BY jobs.rowid DESC, task IS NULL DESC, work.rowid DESC";
+        let values = (name.to_owned(), checkout);
+        let found: Vec<(String, String)> = self
+            .with(move |connection| connection.prepare_cached(sql)?.query_map(values, |row| row.try_into())?.collect())
+            .await?;
+        let Some((id, repo)) = found.first() else {
+            return Err(Failure::new(Code::NotFound, format!("no task or plan has the id or name `{name}`")).hint(LIST));
+        };
+        if found.iter().any(|(_, other)| other != repo) {
+            let failure = Failure::new(Code::InvalidInput, format!("`{name}` names work in several repositories"));
+            return Err(failure.hint("Give its id."));
+        }
+        Ok(Id::new(id))
     }
 
     /// The job that a task or plan belongs to.
@@ -37,7 +53,7 @@ impl Store {
     /// How work stands. Unfinished work that no process holds is `interrupted`.
     pub async fn work(&self, id: &Id) -> Result<Work> {
         // The lock is looked at first: work that ends in between then shows as it ended.
-        let job = self.job(id).await?.id;
+        let JobRecord { id: job, request, .. } = self.job(id).await?;
         let gone = || Failure::new(Code::Interrupted, "the process that ran this work is gone");
         let cause = (!self.is_alive(&job)).then(|| self.unrecorded.get(&job).map_or_else(gone, |cause| cause.clone()));
         let mark = move |status: &mut Status, error: &mut Option<Failure>| {
@@ -57,8 +73,15 @@ impl Store {
             if !id.is_plan() {
                 return Ok(Work::Task(Box::new(outcome(read_task(&connection, &id)?))));
             }
-            let tasks = read_tasks(&connection, &id)?.into_iter().map(outcome).collect();
-            let mut plan = PlanOutcome { tasks, ..read_plan(&connection, &id)?.outcome() };
+            let mut plan = PlanOutcome { name: request.name, ..read_plan(&connection, &id)?.outcome() };
+            for task in read_all_tasks(&connection, &id)? {
+                plan.usage += task.progress().usage;
+                match task.is_removed() {
+                    false => plan.tasks.push(outcome(task)),
+                    true if task.task().is_by_hand() => {}
+                    true => plan.removed.push(outcome(task)),
+                }
+            }
             mark(&mut plan.status, &mut plan.error);
             Ok(Work::Plan(Box::new(plan)))
         })
@@ -84,16 +107,31 @@ impl Store {
     }
 
     pub async fn origin(&self, id: &Id) -> Result<Origin> {
-        let (column, id) = (if id.is_plan() { "job_id" } else { "work_id" }, id.clone());
+        let found = self.origins("id", id).await?.pop();
+        found.map(|(_, origin)| origin).ok_or_else(|| Failure::new(Code::NotFound, format!("{id} has been deleted")))
+    }
+
+    /// Those of a job and of its tasks.
+    pub async fn origins_in(&self, job: &Id) -> Result<Vec<(Id, Origin)>> {
+        self.origins("job_id", job).await
+    }
+
+    async fn origins(&self, column: &str, id: &Id) -> Result<Vec<(Id, Origin)>> {
+        let latest =
+            |owner| format!("(SELECT at_ms FROM events WHERE events.{owner} = work.id ORDER BY seq DESC LIMIT 1)");
         let sql = format!(
-            "SELECT coalesce(path, repo), created_ms, coalesce((SELECT at_ms FROM events WHERE {column} = ?1 ORDER BY seq DESC LIMIT 1), created_ms) \
-             FROM jobs JOIN work ON work.job_id = jobs.id LEFT JOIN checkouts ON key = repo WHERE work.id = ?1"
+            "SELECT work.id, coalesce(path, repo), created_ms, coalesce(iif(task IS NULL, {}, {}), created_ms) \
+             FROM jobs JOIN work ON work.job_id = jobs.id LEFT JOIN checkouts ON key = repo WHERE work.{column} = ?",
+            latest("job_id"),
+            latest("work_id"),
         );
         let read = |row: &rusqlite::Row<'_>| {
-            let (repository, created_ms, updated_ms): (String, i64, i64) = row.try_into()?;
-            Ok(Origin { repository: repository.into(), created_ms: created_ms as u64, updated_ms: updated_ms as u64 })
+            let (id, repository, created_ms, updated_ms): (String, String, i64, i64) = row.try_into()?;
+            let (created_ms, updated_ms) = (created_ms as u64, updated_ms as u64);
+            Ok((Id::new(id), Origin { repository: repository.into(), created_ms, updated_ms }))
         };
-        self.with(move |connection| connection.prepare_cached(&sql)?.query_row([id.as_str()], read)).await
+        let id = id.clone();
+        self.with(move |connection| connection.prepare_cached(&sql)?.query_map([id.as_str()], read)?.collect()).await
     }
 
     /// How many tasks have each status, and what all of them cost.

@@ -8,6 +8,7 @@ use crate::protocols::text::shell_quote;
 
 pub const MAX_TASKS: usize = 10_000;
 const MAX_PROMPT_BYTES: usize = 1 << 20;
+const MAX_MESSAGE_BYTES: usize = 8 << 10;
 const MAX_ROUNDS: u32 = 100;
 const MAX_ATTEMPTS: u32 = 20;
 pub const ITEM: &str = "{item}";
@@ -18,8 +19,7 @@ pub fn expand(tasks: &[Task], files: &[String]) -> Result<Vec<Task>> {
         return Err(Failure::new(Code::InvalidPlan, "the plan has no tasks")
             .hint("Add a [[task]] table with a name and a prompt."));
     }
-    let folders: BTreeSet<&str> =
-        files.iter().flat_map(|file| file.match_indices('/').map(|(end, _)| &file[..end])).collect();
+    let folders = folders_of(files);
     let (mut names, mut expanded) = (HashSet::new(), Vec::new());
     for task in tasks {
         let name = &task.name;
@@ -34,6 +34,14 @@ pub fn expand(tasks: &[Task], files: &[String]) -> Result<Vec<Task>> {
             return Err(invalid(task, format!("the `pilot` of task `{name}` has nothing to go ahead of"))
                 .hint("Give it a `for_each`, and a `pilot` of 1 or more."));
         }
+        if task.squash && !is_repeated {
+            return Err(invalid(task, format!("task `{name}` has `squash`, and only one commit"))
+                .hint("Give it a `for_each`, or remove `squash`."));
+        }
+        if !is_repeated && task.message.as_ref().is_some_and(|message| message.contains(ITEM)) {
+            return Err(invalid(task, format!("task `{name}` has {ITEM} in its message, and no `for_each`"))
+                .hint("Add a `for_each`."));
+        }
         match &task.for_each {
             None if task.sweep.is_some() => expanded.push(task.clone()),
             None if task.scope.iter().any(|glob| glob.contains(ITEM)) => {
@@ -42,10 +50,7 @@ pub fn expand(tasks: &[Task], files: &[String]) -> Result<Vec<Task>> {
             }
             None => expanded.push(task.clone()),
             Some(pattern) => {
-                let glob = Globs::new(std::slice::from_ref(pattern)).map_err(|failure| locate(task, failure))?;
-                let files = files.iter().map(String::as_str).filter(|_| !pattern.ends_with('/'));
-                let items: BTreeSet<_> =
-                    folders.iter().copied().chain(files).filter(|path| glob.matches(path)).collect();
+                let items = matches_of(pattern, files, &folders).map_err(|failure| locate(task, failure))?;
                 if items.is_empty() {
                     return Err(invalid(
                         task,
@@ -69,6 +74,27 @@ pub fn expand(tasks: &[Task], files: &[String]) -> Result<Vec<Task>> {
         })?;
     }
     Ok(expanded)
+}
+
+/// A task for each match of the templates' globs, however few there are.
+pub fn instances(templates: &[Task], files: &[String]) -> Result<Vec<Task>> {
+    let folders = folders_of(files);
+    let mut tasks = Vec::new();
+    for template in templates {
+        let items = matches_of(template.for_each.as_deref().unwrap_or_default(), files, &folders)?;
+        tasks.extend(items.into_iter().take(MAX_TASKS + 1).map(|item| instance(template, item)));
+    }
+    Ok(tasks)
+}
+
+fn folders_of(files: &[String]) -> BTreeSet<&str> {
+    files.iter().flat_map(|file| file.match_indices('/').map(|(end, _)| &file[..end])).collect()
+}
+
+fn matches_of<'a>(pattern: &str, files: &'a [String], folders: &BTreeSet<&'a str>) -> Result<BTreeSet<&'a str>> {
+    let glob = Globs::new(&[pattern.to_owned()])?;
+    let files = files.iter().map(String::as_str).filter(|_| !pattern.ends_with('/'));
+    Ok(folders.iter().copied().chain(files).filter(|path| glob.matches(path)).collect())
 }
 
 pub fn validate(task: &Task) -> Result<()> {
@@ -102,6 +128,11 @@ pub fn validate(task: &Task) -> Result<()> {
             task.labels.len() > 32 || !task.labels.iter().all(is_id),
             "a label is not valid",
             "Use up to 32, of letters, digits and `._:-`.",
+        ),
+        (
+            task.message.as_ref().is_some_and(|message| is_blank(message) || message.len() > MAX_MESSAGE_BYTES),
+            "the commit's message is empty, or over 8 KiB",
+            "Give one line that says what changes, or leave it out.",
         ),
         (task.added.is_some(), "`added` is brant's own", "Remove it."),
         (task.sweep.is_some() && task.for_each.is_some(), "it has both a glob and findings", "Keep one of them."),
@@ -166,6 +197,7 @@ pub fn instance(template: &Task, item: &str) -> Task {
         name: format!("{}:{item}", template.name),
         action,
         for_each: None,
+        message: template.message.as_ref().map(plain),
         scope: template.scope.iter().map(|glob| glob.replace(ITEM, &literal)).collect(),
         check: template.check.as_ref().map(|command| fill_command(command, item)),
         ..template.clone()

@@ -4,7 +4,7 @@ mod expand;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
-pub use expand::{ITEM, MAX_TASKS, expand, instance, validate};
+pub use expand::{ITEM, MAX_TASKS, expand, instance, instances, validate};
 
 use crate::model::{Code, Failure, Result, Task, did_you_mean};
 

@@ -9,6 +9,7 @@ use super::rules::{Command, Refusal, Version, add_once, require};
 use super::task::{TaskPhase, TaskState, Transition};
 use crate::model::{
     CheckResult, Code, EventKind, Evolution, Failure, Id, Notice, NoticeCode, Oid, PlanOutcome, SandboxLevel, Status,
+    Usage,
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
@@ -262,7 +263,7 @@ impl PlanState {
         Self { guard, ..self }
     }
 
-    /// Without its tasks.
+    /// Without its name and its tasks.
     pub fn outcome(self) -> PlanOutcome {
         // A pass on the base says nothing about work that did not land.
         let is_of_base_alone = self.commit.is_none() && self.error.is_some();
@@ -277,7 +278,10 @@ impl PlanState {
             commit: self.commit,
             branch: self.branch,
             applied: self.applied,
+            name: None,
             tasks: Vec::new(),
+            removed: Vec::new(),
+            usage: Usage::default(),
             sandbox: self.sandbox,
             trace_id: self.trace_id,
             error: self.error,

@@ -18,6 +18,10 @@ pub struct Progress {
     /// The work so far. Absent if nothing changed.
     pub commit: Option<Oid>,
     pub files_changed: Vec<String>,
+    /// The lines that `commit` adds and removes. Absent in records of earlier versions.
+    pub lines: Option<(u64, u64)>,
+    /// The worker's first answer that came with changes. Later ones tell only of repairs.
+    pub description: Option<String>,
     pub check: Option<CheckResult>,
     pub usage: Usage,
     pub sandbox: Option<SandboxLevel>,
@@ -134,6 +138,7 @@ impl Progress {
         self.commit = None;
         self.check = None;
         self.saved = None;
+        self.description = None;
         self.files_changed.clear();
         self.conflicts.clear();
         self.findings_told.clear();

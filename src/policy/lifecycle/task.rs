@@ -96,6 +96,9 @@ pub struct TaskState {
     applied: bool,
     #[serde(default)]
     is_undone: bool,
+    /// It is no part of its plan any more, and is kept to be read.
+    #[serde(default)]
+    is_removed: bool,
     #[serde(flatten)]
     progress: Progress,
 }
@@ -127,6 +130,7 @@ impl TaskState {
             branch: None,
             applied: false,
             is_undone: false,
+            is_removed: false,
         }
     }
 
@@ -308,7 +312,10 @@ impl TaskState {
     }
 
     pub fn outcome(self) -> Outcome {
+        let lines = if self.progress.commit.is_some() { self.progress.lines } else { Some((0, 0)) };
         Outcome {
+            lines_added: lines.map(|(added, _)| added),
+            lines_removed: lines.map(|(_, removed)| removed),
             status: self.status(),
             error: self.error().cloned(),
             attempts: self.progress.earlier_attempts + u32::from(self.progress.base.is_some()),
@@ -405,6 +412,10 @@ impl TaskState {
 
     pub fn is_applied(&self) -> bool {
         self.applied
+    }
+
+    pub fn is_removed(&self) -> bool {
+        self.is_removed
     }
 
     pub fn is_undone(&self) -> bool {

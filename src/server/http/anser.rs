@@ -21,8 +21,8 @@ pub fn routes() -> Router<Arc<Service>> {
 /// It needs no token, so it takes only a whole id: the start of one could be guessed.
 pub async fn wait(State(service): Shared, Path(id): Path<String>) -> Response {
     let unknown = || Failure::new(Code::NotFound, "no task or plan has this id").hint("Give the whole id.");
-    let work = match service.orchestrator.store().resolve(&id).await {
-        Ok(whole) if whole.as_str() == id => service.orchestrator.wait(&id).await,
+    let work = match service.orchestrator.store().find_id(&id).await {
+        Ok(Some(whole)) if whole.as_str() == id => service.orchestrator.wait(&id).await,
         Err(failure) if !failure.code.is_bad_input() => Err(failure),
         _ => Err(unknown()),
     };

@@ -13,7 +13,7 @@ use serde::Deserialize;
 use serde_json::json;
 
 use super::extract::{Body, Query, Reply, Shared, text_of};
-use crate::model::{Code, EventKind, Failure, Result};
+use crate::model::{Code, EventKind, Failure, Result, Status, Work};
 use crate::orchestrator::Cleanup;
 use crate::server::registry::Program;
 use crate::server::service::Service;
@@ -32,6 +32,7 @@ pub fn routes() -> Router<Arc<Service>> {
         .route("/api/work/{id}/events", get(events))
         .route("/api/work/{id}/live", get(live))
         .route("/api/work/{id}/diff", get(diff))
+        .route("/api/work/{id}/diff-stat", get(diff_stat))
         .route("/api/work/{id}/check-log", get(check_log))
         .route("/api/work/{id}/timeline", get(timeline))
         .route("/api/work/{id}/stats", get(stats))
@@ -83,16 +84,18 @@ async fn draft(State(service): Shared, Body(Goal { goal, cwd }): Body<Goal>) -> 
 #[derive(Deserialize)]
 struct Filter {
     cwd: Option<String>,
+    status: Option<Status>,
     offset: Option<usize>,
     limit: Option<usize>,
 }
 
-async fn list(State(service): Shared, Query(Filter { cwd, offset, limit }): Query<Filter>) -> Reply {
+async fn list(State(service): Shared, Query(Filter { cwd, status, offset, limit }): Query<Filter>) -> Reply {
     let dir = cwd.map(|cwd| caller::folder(Some(&cwd), service.dir(), service.orchestrator.config())).transpose()?;
     let start = offset.unwrap_or(0);
     let range = start..start.saturating_add(limit.unwrap_or(50).clamp(1, MAX_LIMIT));
-    let (work, next) = views::recent(&service.orchestrator, dir.as_deref(), range, |_| true).await?;
-    Ok(Json(json!({"work": work.iter().map(views::row).collect::<Vec<_>>(), "next_offset": next})))
+    let is_wanted = |work: &Work| status.is_none_or(|status| work.status() == status);
+    let (work, next) = views::recent(&service.orchestrator, dir.as_deref(), range, is_wanted).await?;
+    Ok(Json(json!({"work": views::rows(&service.orchestrator, &work).await?, "next_offset": next})))
 }
 
 async fn show(State(service): Shared, Path(id): Path<String>) -> Reply {
@@ -116,7 +119,7 @@ async fn events(State(service): Shared, Path(id): Path<String>, headers: HeaderM
 
 /// A task's words as the model writes them.
 async fn live(State(service): Shared, Path(id): Path<String>) -> Result<impl IntoResponse> {
-    let id = service.orchestrator.store().resolve(&id).await?;
+    let id = service.orchestrator.resolve(&id).await?;
     let ended = {
         let (service, id) = (service.clone(), id.clone());
         async move { service.orchestrator.wait(&id).await }
@@ -130,6 +133,10 @@ async fn live(State(service): Shared, Path(id): Path<String>) -> Result<impl Int
 
 async fn diff(State(service): Shared, Path(id): Path<String>) -> Result<impl IntoResponse> {
     Ok((PLAIN_TEXT, service.orchestrator.diff(&id).await?))
+}
+
+async fn diff_stat(State(service): Shared, Path(id): Path<String>) -> Reply {
+    Ok(Json(json!({"files": service.orchestrator.diff_stat(&id).await?})))
 }
 
 async fn check_log(State(service): Shared, Path(id): Path<String>) -> Result<impl IntoResponse> {

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::call::Call;
-use super::parameters::{Cwd, Effort, Page, SessionId, WORK_ID};
+use super::parameters::{Cwd, Effort, Page, SessionId, WorkId};
 use super::reply::Reply;
 use super::schemas::*;
 use super::tool::{Hints, Tool};
@@ -42,10 +42,6 @@ pub fn tools() -> Vec<Tool> {
         Tool::new("engine_status", Hints::READS, engine_status, health),
     ]
 }
-
-/// A task's or a plan's id.
-#[derive(Deserialize, JsonSchema)]
-struct WorkId(#[schemars(pattern(WORK_ID))] String);
 
 /// Hand ONE concern to a local coding worker: one bug, one function, one module's refactor, or one question. If the
 /// prompt needs "and also", make several calls, which run in parallel, or use run_plan. The worker is a small model
@@ -119,7 +115,7 @@ struct RunPlan {
     check: Option<String>,
     /// Takes up this failed, cancelled or interrupted task or plan. With `plan`, tasks that have landed are kept by
     /// name.
-    #[schemars(pattern(WORK_ID))]
+    #[schemars(length(min = 1, max = 4096))]
     resume: Option<String>,
     cwd: Option<Cwd>,
     /// Start from this git revision, without uncommitted files.
@@ -206,7 +202,7 @@ async fn list_tasks(call: Call, ListTasks { cwd, all, status, page }: ListTasks)
     let dir = (!is_anywhere).then(|| call.dir(cwd.as_ref())).transpose()?;
     let is_wanted = |work: &Work| status.is_none_or(|status| work.status() == status);
     let (work, next) = views::recent(call.orchestrator(), dir.as_deref(), page.range(), is_wanted).await?;
-    Ok(Reply::of(json!({"work": work.iter().map(views::row).collect::<Vec<_>>(), "next_offset": next})))
+    Ok(Reply::of(json!({"work": views::rows(call.orchestrator(), &work).await?, "next_offset": next})))
 }
 
 /// Read one page about a task or plan, running or ended. Changes nothing. Read the diff before you land work, and the
@@ -263,7 +259,6 @@ async fn read_task(call: Call, ReadTask { id: WorkId(id), part, page }: ReadTask
 /// work. Once it has ended, call dispatch_task with its session_id.
 #[derive(Deserialize, JsonSchema)]
 struct SteerTask {
-    /// A task's id.
     id: WorkId,
     /// What to tell it.
     #[schemars(length(min = 1, max = 16_000))]

@@ -5,7 +5,9 @@ use std::ops::Range;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-pub const WORK_ID: &str = "^[tp]-[0-9a-f]{1,20}$";
+/// An id, a name, or last.
+#[derive(Deserialize, JsonSchema)]
+pub struct WorkId(#[schemars(length(min = 1, max = 4096))] pub String);
 
 /// The repository's path. Default: the server's folder.
 #[derive(Deserialize, JsonSchema)]

@@ -55,7 +55,7 @@ pub fn outcome(more: Value) -> Value {
     let check = json!({"command": of("string"), "passed": of("boolean"), "tree": of("string"), "digest": nullable("string"), "log": of("string"), "build": of("string")});
     let mut fields = json!({
         "id": of("string"),
-        "name": of("string"),
+        "name": nullable("string"),
         "status": status("Only completed is success."),
         "summary": of("string"),
         "session_id": nullable("string"),
@@ -64,6 +64,8 @@ pub fn outcome(more: Value) -> Value {
         "commit": nullable("string"),
         "branch": nullable("string"),
         "files_changed": list(of("string")),
+        "lines_added": nullable("integer"),
+        "lines_removed": nullable("integer"),
         "applied": of("boolean"),
         "check": or_null(record(check.clone())),
         "goal": or_null(record(check)),
