@@ -24,6 +24,8 @@
 //! | start work | [`Orchestrator::dispatch`], [`Orchestrator::dispatch_plan`], [`Orchestrator::evolve`] |
 //! | follow it | [`Orchestrator::wait`], [`Orchestrator::events`], [`Orchestrator::live`], [`Orchestrator::timeline`] |
 //! | act on it | [`Orchestrator::steer`], [`Orchestrator::cancel`], [`Orchestrator::resume`], [`Orchestrator::land`] |
+//! | review it | [`Orchestrator::overview`], [`Orchestrator::diff`], [`Orchestrator::report`] |
+//! | correct it | [`Orchestrator::retry`], [`Orchestrator::reject`], [`Orchestrator::settle`], [`Orchestrator::rebase`] |
 //! | add tools, or vet calls | [`Builder::tool`], [`Builder::approve`] |
 //! | edit files without a worker | [`Files`] |
 //!
@@ -79,12 +81,13 @@ pub use config::{
 pub use engine::{EngineState, EngineStatus, RunnerStatus};
 pub use files::{Change, EditOptions, EditReport, FileChange, Files};
 pub use model::{
-    Action, Budget, Build, Candidate, CheckResult, Code, Event, EventKind, Evolution, Evolve, Failure, FileStat, Fix,
-    Guards, Id, Listing, Live, Notice, NoticeCode, Oid, Origin, Outcome, Phase, PhaseKind, Plan, PlanOutcome, Result,
-    Rewrite, SandboxLevel, Source, Stats, Status, Stop, Sweep, Task, Timeline, Timing, ToolCall, Usage, Verdict, Work,
+    Action, BranchState, Budget, Build, Candidate, CheckResult, Code, Event, EventKind, Evolution, Evolve, Failure,
+    FileStat, Fix, Guards, Id, Listing, Live, Need, NeedKind, Notice, NoticeCode, Oid, Origin, Outcome, Overview,
+    Phase, PhaseKind, Plan, PlanOutcome, Remaining, Result, Rewrite, SandboxLevel, Source, Stats, Status, Stop, Sweep,
+    SweepReport, SweepRound, Task, Timeline, Timing, ToolCall, Usage, Verdict, Work,
 };
 pub use orchestrator::{
-    Builder, CheckTrial, Cleanup, Cleared, Finding, Health, Options, Orchestrator, PlannedTask, Preview, Setting,
+    Builder, CheckTrial, Cleanup, Cleared, Finding, Health, Options, Orchestrator, PlannedTask, Preview, Retry, Setting,
 };
 pub use protocols::text::{decode_document, printable};
 pub use telemetry::Telemetry;

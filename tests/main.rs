@@ -23,6 +23,7 @@ mod layers;
 mod library;
 mod mcp;
 mod model_faults;
+mod morning;
 mod page;
 mod plans;
 mod promises;

@@ -55,7 +55,7 @@ fn every_tool_is_described_bounded_and_annotated() {
     let core = project.mcp("core").tools();
     let bytes: usize =
         core.iter().map(|tool| text(&tool["description"]).len() + tool["inputSchema"].to_string().len()).sum();
-    assert!(core.len() == 9 && bytes < 10_000, "{bytes}");
+    assert!(core.len() == 10 && bytes < 10_000, "{bytes}");
     assert!(!project.top.join("state/daemon/info.json").exists(), "listing tools needs no daemon");
 }
 

@@ -22,7 +22,9 @@ fn restored() -> (Project, Value) {
 fn without_new_fields(value: &mut Value) {
     match value {
         Value::Object(fields) => {
-            ["notices", "attempts", "goal"].iter().for_each(|name| drop(fields.remove(*name)));
+            let of_all = ["notices", "attempts", "goal", "lines_added", "lines_removed", "origins"];
+            let of_plans = if fields.contains_key("removed") { &["name", "removed", "usage"][..] } else { &[] };
+            of_all.iter().chain(of_plans).for_each(|name| drop(fields.remove(*name)));
             fields.values_mut().for_each(without_new_fields);
         }
         Value::Array(items) => items.iter_mut().for_each(without_new_fields),
@@ -37,6 +39,19 @@ fn format_1_lists_as_it_did() {
     assert_eq!(listing["tasks"][1]["notices"][0]["code"], "builds_on_session");
     without_new_fields(&mut listing);
     assert_eq!(listing, listed);
+}
+
+#[test]
+fn a_plan_of_format_1_can_be_corrected() {
+    let (project, listed) = restored();
+    let id = text(&listed["plans"][0]["id"]);
+    project.write("later", "");
+    project.commit();
+    project.brant(&["settle", "bad", "--json"]).json(0);
+    let rebased = project.brant(&["rebase", id, "--json"]).json(0);
+    assert!(["good", "later"].iter().all(|name| project.files_at(&rebased["branch"]).contains_key(*name)));
+    let rejected = project.brant(&["reject", "good", "--json"]).json(0);
+    assert_eq!(project.git(&["rev-parse", text(&rejected["branch"])]), project.git(&["rev-parse", "HEAD"]));
 }
 
 #[test]

@@ -27,7 +27,8 @@ fn a_task_lands_on_a_branch_and_leaves_the_checkout_alone() {
     );
 
     assert_eq!(project.brant(&["show", &id[..8], "--json"]).json(0), outcome);
-    assert_eq!(project.brant(&["list", "--json"]).json(0), json!({"tasks": [outcome], "plans": []}));
+    let listing = project.brant(&["list", "--json"]).json(0);
+    assert_eq!(json!([listing["tasks"], listing["plans"]]), json!([[outcome], []]));
     assert_eq!(project.brant(&["diff", id]).stdout.trim_end(), project.git(&["diff", "HEAD", branch]));
     let log = project.brant(&["logs", id, "--json"]).json(0);
     let events: Vec<_> = log["events"].as_array().unwrap().iter().map(|event| text(&event["event"])).collect();
@@ -152,7 +153,7 @@ fn the_commit_tool_makes_commits() {
     ]);
     let outcome = project.run(&["Add two files"]).json(0);
     assert_eq!(project.engine.results()[3], "Add a\nA commit\n?? b");
-    assert_eq!(project.git(&["log", "--format=%s", text(&outcome["branch"])]), "Add two files\nAdd a\nA commit");
+    assert_eq!(project.git(&["log", "--format=%s", text(&outcome["branch"])]), "Update a and b\nAdd a\nA commit");
 }
 
 #[test]

@@ -60,7 +60,10 @@ async fn work(mut worker: Box<Worker>) -> Result<()> {
     while !worker.has_handed_in() {
         let worked = match worker.task().action.clone() {
             _ if worker.job().has_runners() => Box::pin(fleet::delegate(&mut worker)).await,
-            Action::Prompt(prompt) => agent::work(&mut worker, &prompt).await,
+            Action::Prompt(prompt) => {
+                let prompt = agent::messages::with_hints(&prompt, &worker.record.progress.hints);
+                agent::work(&mut worker, &prompt).await
+            }
             Action::Rewrite(rewrite) => worker.rewrite(rewrite).await,
             Action::Run(command) => worker.run_command(&command).await,
         };

@@ -207,6 +207,41 @@ pub fn earlier_attempt(failure: &Failure, progress: &Progress) -> String {
     )
 }
 
+pub fn with_hints(prompt: &str, hints: &[String]) -> String {
+    hints.iter().fold(prompt.to_owned(), |prompt, hint| format!("{}\n\n{}", prompt.trim_end(), steering(hint)))
+}
+
+/// For a worker whose task the user has had tried again. `failure` is how its last attempt ended.
+pub fn retried(failure: Option<&Failure>, hint: Option<&str>, is_fresh: bool) -> String {
+    let ending =
+        failure.map(|failure| format!(" It ended because {}.", clip(failure.message.trim_end_matches('.'), 800)));
+    let ending = ending.unwrap_or_default();
+    if is_fresh {
+        return format!(
+            "The user has set an earlier attempt aside, and none of its changes are in your files.{ending}"
+        );
+    }
+    let wish =
+        hint.map_or("Read your changes with `git diff`, hold them to the task, and correct them.".into(), steering);
+    format!(
+        "The user has looked at your attempt, and wants you to work on the task again.{ending} Your changes are still in \
+         your files. Other files may have changed, so read before you edit.\n{wish}\n\
+         When you finish, describe the whole change, and not only this correction."
+    )
+}
+
+pub const REWORDED: &str =
+    "The user has rewritten this task. None of the changes of an earlier attempt are in your files.";
+
+/// For the workers of other tasks, whose work may not fit without the rejected one.
+pub fn others_rejected(names: &[&str], reason: Option<&str>) -> String {
+    let reason = reason.map(|reason| format!(" Their reason: {}", clip(reason, 800))).unwrap_or_default();
+    format!(
+        "The user has removed the work of another task ({}). Do without it, and don't bring it back.{reason}",
+        some_of(names)
+    )
+}
+
 pub fn examples(diffs: &str) -> String {
     format!(
         "\n\n# Examples\nOther workers had the same task in other files, and their work was accepted. Follow its style.\n{diffs}"

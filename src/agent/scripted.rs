@@ -22,7 +22,8 @@ impl Worker {
         for warning in &report.warnings {
             self.executor.warn(NoticeCode::RewriteIncomplete, warning).await?;
         }
-        if matches == 0 && !self.task().allow_empty && self.record.state().returns() == 0 {
+        let has_matched_before = self.record.state().returns() > 0 || self.record.progress.had_changes;
+        if matches == 0 && !self.task().allow_empty && !has_matched_before {
             return Err(Failure::new(Code::NoChanges, "the rewrite matches nothing")
                 .hint("Try its pattern with `brant ast search`, or set allow_empty = true."));
         }

@@ -202,8 +202,10 @@ impl Worker {
             };
             let check = proof.result_of(self.task().check.as_ref()).cloned();
             self.record.step(Transition::BeginLanding(proof.clone())).await?;
-            job.git.move_branch(job.request.branch.clone(), None, proof).await?;
-            self.record.step(Transition::Land { branch: job.request.branch.clone(), base, commit, check }).await?;
+            job.git.move_branch(job.request.branch.clone(), self.record.progress.replaces.clone(), proof).await?;
+            self.record
+                .step(Transition::Land { branch: job.request.branch.clone(), base, commit, check, turn: 0 })
+                .await?;
         }
         if job.request.apply {
             apply_task(job.store(), &job.git, self.record.state().clone()).await?;

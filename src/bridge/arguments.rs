@@ -57,7 +57,8 @@ pub fn check(tool: &Tool, mut given: Map<String, Value>) -> Result<Arguments, To
 }
 
 impl DeclaredTools {
-    /// Puts its branch in place of each id of type `result`, and returns the repository that has it.
+    /// Puts its branch in place of each id of type `result`, and its report in place of an empty `report`.
+    /// Returns the repository that has it.
     pub(super) async fn resolve_results(
         &self,
         tool: &Tool,
@@ -69,13 +70,19 @@ impl DeclaredTools {
             let refused = |failure: Failure| {
                 ToolError::new(ToolCode::ToolArgInvalid, format!("`{name}`: {failure}")).suggest(failure.hint)
             };
-            let (branch, root) = self.publishable_branch(&argument.text).await.map_err(refused)?;
-            (argument.text, repository) = (branch, Some(root));
+            let (branch, work, repo) = self.publishable_branch(&argument.text).await.map_err(refused)?;
+            argument.text = branch;
+            for (name, _) in tool.parameters.iter().filter(|(_, parameter)| parameter.kind == Kind::Report) {
+                if let Some(argument) = arguments.get_mut(name).filter(|argument| argument.text.is_empty()) {
+                    argument.text = repo.report(&work).await.map_err(refused)?;
+                }
+            }
+            repository = Some(repo.root);
         }
         Ok(repository)
     }
 
-    async fn publishable_branch(&self, id: &str) -> Result<(String, PathBuf)> {
+    async fn publishable_branch(&self, id: &str) -> Result<(String, Work, Repo)> {
         let id = resolve(id, Some(&self.dir), &self.store, &self.config.env).await?;
         let (work, repo) = (
             self.store.work(&id).await?,
@@ -94,7 +101,7 @@ impl DeclaredTools {
         if repo.find_commit(&format!("refs/heads/{branch}")).await?.as_ref() != Some(commit) {
             return refused(
                 "is not at the tip of its branch, which so holds other work",
-                "Name the plan that it belongs to, or push the branch yourself.",
+                "Name its plan. If you have changed the branch, have that checked with `brant resume` first.",
             );
         }
         if repo.has_snapshot(commit).await? {
@@ -103,6 +110,6 @@ impl DeclaredTools {
                 "Take it with `brant land`, or run it again with --base HEAD.",
             );
         }
-        Ok((branch, repo.root))
+        Ok((branch, work, repo))
     }
 }

@@ -71,13 +71,19 @@ pub enum Command {
     #[command(after_help = "Example:\n  brant chat --check \"cargo test\"")]
     Chat(Chat),
     /// List this repository's tasks and plans
-    List {
-        /// List those of every repository
+    #[command(after_help = "Example:\n  brant list --status failed,check_failed --since 12h")]
+    List(List),
+    /// Show what needs you, and how a task or plan stands
+    Show {
+        #[command(flatten)]
+        work: Work,
+        /// List every task of a large plan
         #[arg(long)]
         all: bool,
+        /// Only what needs you; with --json, the overview in place of the outcome
+        #[arg(long, conflicts_with = "all")]
+        needs: bool,
     },
-    /// Show how a task or plan stands
-    Show(Work),
     /// Print every step of a task or plan
     Logs {
         #[command(flatten)]
@@ -85,9 +91,21 @@ pub enum Command {
         /// Go on printing until the work has ended
         #[arg(short, long)]
         follow: bool,
+        /// One line for each step, without the conversation
+        #[arg(long)]
+        brief: bool,
     },
     /// Print what a task or plan changed
-    Diff(Work),
+    Diff {
+        #[command(flatten)]
+        work: Work,
+        /// Only how much of each file changed
+        #[arg(long)]
+        stat: bool,
+    },
+    /// Print a description of the work in Markdown, for a reviewer or a pull request
+    #[command(after_help = "Example:\n  brant report last | gh pr create --head BRANCH --title TITLE --body-file -")]
+    Report(Work),
     /// Draw where the time of a task or plan went
     #[command(
         after_help = "Examples:\n  brant trace p-3f9\n  brant trace p-3f9 --export trace.json    # for Upload in Jaeger's UI"
@@ -132,6 +150,50 @@ pub enum Command {
         /// Hand the work to the daemon, and return at once
         #[arg(long)]
         detach: bool,
+    },
+    /// Run tasks again inside their plan, landed ones too
+    #[command(
+        after_help = "Examples:\n  brant retry parser --hint \"Keep the old name as an alias\"\n  brant retry last    # all that did not complete"
+    )]
+    Retry {
+        /// Tasks of one plan; a plan stands for all that did not complete
+        #[arg(required = true, value_name = "ID")]
+        ids: Vec<String>,
+        /// What to tell their workers
+        #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+        hint: Option<String>,
+        /// Start without the earlier attempt's files and conversation
+        #[arg(long)]
+        fresh: bool,
+        #[command(flatten)]
+        detach: Detach,
+    },
+    /// Take a task's work, and what depends on it, off its plan's branch
+    Reject {
+        #[command(flatten)]
+        work: Work,
+        /// Why, for the report and for a later retry
+        #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+        reason: Option<String>,
+        #[command(flatten)]
+        detach: Detach,
+    },
+    /// Say that you did a task by hand, or that it isn't needed, so that its dependants go on
+    Settle {
+        #[command(flatten)]
+        work: Work,
+        #[command(flatten)]
+        detach: Detach,
+    },
+    /// Move a plan's work onto a newer base, and migrate the code that arrived meanwhile
+    Rebase {
+        #[command(flatten)]
+        work: Work,
+        /// The new base [default: the tip of the branch that the plan started from]
+        #[arg(long, value_name = "REV")]
+        onto: Option<String>,
+        #[command(flatten)]
+        detach: Detach,
     },
     /// Delete idle worktrees, and the records of old work that has landed
     Gc {
@@ -306,8 +368,35 @@ pub struct Edit {
 
 #[derive(Args)]
 pub struct Work {
-    /// The id of a task or plan, or its first characters
+    /// A task or plan: its id, the first characters of that, its name, or `last`
     pub id: String,
+}
+
+#[derive(Args)]
+pub struct Detach {
+    /// Hand the work to the daemon, and return at once
+    #[arg(long)]
+    pub detach: bool,
+}
+
+#[derive(Args)]
+pub struct List {
+    /// List those of every repository
+    #[arg(long)]
+    pub all: bool,
+    /// Only work with this status; may be repeated
+    #[arg(long, value_name = "S", value_delimiter = ',', value_parser = status)]
+    pub status: Vec<brant::Status>,
+    /// Only work that something has happened to in this time, such as 12h or 3d
+    #[arg(long, value_name = "TIME", value_parser = humantime::parse_duration)]
+    pub since: Option<std::time::Duration>,
+    /// Leave out the tasks of plans
+    #[arg(long)]
+    pub brief: bool,
+}
+
+fn status(text: &str) -> Result<brant::Status, serde_json::Error> {
+    serde_json::from_value(text.into())
 }
 
 #[derive(Args)]

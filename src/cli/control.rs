@@ -15,7 +15,7 @@ pub async fn wait(context: &Context, id: &str) -> Result<Exit> {
         work = Daemon::wait(&orchestrator, id) => (work?, Exit::Unsuccessful),
         () = signals.next() => (orchestrator.work(id).await?, Exit::Interrupted),
     };
-    context.out.result(&work, report::work);
+    report::print(context, &orchestrator, &work, report::Layout::TasksFirst).await?;
     Ok(if work.status() == Status::Completed { Exit::Success } else { exit })
 }
 
@@ -29,11 +29,12 @@ pub async fn steer(context: &Context, id: &str, text: &str) -> Result<Exit> {
 }
 
 pub async fn cancel(context: &Context, id: &str) -> Result<Exit> {
-    let work = context.orchestrator().await?.cancel_and_settle(id).await?;
-    let describe = |work: &brant::Work| {
-        if work.status().is_finished() { report::work(work) } else { format!("{} has been asked to stop.", work.id()) }
-    };
-    context.out.result(&work, describe);
+    let orchestrator = context.orchestrator().await?;
+    let work = orchestrator.cancel_and_settle(id).await?;
+    match work.status().is_finished() {
+        true => report::print(context, &orchestrator, &work, report::Layout::TasksFirst).await?,
+        false => context.out.result(&work, |work| format!("{} has been asked to stop.", work.id())),
+    }
     Ok(Exit::Success)
 }
 

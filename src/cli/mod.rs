@@ -4,12 +4,14 @@ mod args;
 mod chat;
 mod context;
 mod control;
+mod correct;
 mod demo;
 mod edit;
 mod engine;
 mod init;
 mod inspect;
 mod lineage;
+mod listing;
 mod output;
 mod progress;
 mod proposal;
@@ -22,6 +24,7 @@ mod work;
 
 use std::process::ExitCode;
 
+use brant::server::Correction;
 use brant::{Code, Failure, Result, Telemetry};
 use clap::Parser;
 
@@ -71,10 +74,23 @@ fn run(context: &Context, command: Command) -> Result<Exit> {
             Command::Run(arguments) => work::run(context, arguments).await,
             Command::Plan { file, dry_run, landing } => work::plan(context, &file, dry_run, landing).await,
             Command::Fix(arguments) => work::fix(context, arguments).await,
-            Command::List { all } => inspect::list(context, all).await,
-            Command::Show(work) => inspect::show(context, &work.id).await,
-            Command::Logs { work, follow } => inspect::logs(context, &work.id, follow).await,
-            Command::Diff(work) => inspect::diff(context, &work.id).await,
+            Command::List(filter) => listing::list(context, &filter).await,
+            Command::Show { work, needs: true, .. } => inspect::needs(context, &work.id).await,
+            Command::Show { work, all, .. } => inspect::show(context, &work.id, all).await,
+            Command::Logs { work, follow, brief } => inspect::logs(context, &work.id, follow, brief).await,
+            Command::Diff { work, stat: false } => inspect::diff(context, &work.id).await,
+            Command::Diff { work, stat: true } => inspect::diff_stat(context, &work.id).await,
+            Command::Report(work) => inspect::report(context, &work.id).await,
+            Command::Retry { ids, hint, fresh, detach } => {
+                correct::run(context, Correction::Retry { ids, hint, fresh }, detach).await
+            }
+            Command::Reject { work, reason, detach } => {
+                Box::pin(correct::reject(context, &work.id, reason, detach)).await
+            }
+            Command::Settle { work, detach } => correct::run(context, Correction::Settle { id: work.id }, detach).await,
+            Command::Rebase { work, onto, detach } => {
+                correct::run(context, Correction::Rebase { id: work.id, onto }, detach).await
+            }
             Command::Land { work, force } => control::land(context, &work.id, force).await,
             Command::Patch { file, edit } => edit::patch(context, file.as_deref(), &edit),
             Command::Ast(Ast::Search(query)) => edit::search(context, query),

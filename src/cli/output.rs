@@ -3,7 +3,8 @@
 
 use std::io::Write;
 
-use brant::{Failure, printable};
+use brant::server::now_ms;
+use brant::{Failure, Outcome, printable};
 use console::style;
 use serde::Serialize;
 
@@ -68,6 +69,22 @@ pub fn tokens(number: u64) -> String {
         0..1000 => number.to_string(),
         1000..1_000_000 => format!("{:.1}k", number as f64 / 1e3),
         _ => format!("{:.1}M", number as f64 / 1e6),
+    }
+}
+
+/// `+3 -1`, or nothing for a task without changes.
+pub fn size(task: &Outcome) -> String {
+    let lines = task.lines_added.zip(task.lines_removed).filter(|_| task.commit.is_some());
+    lines.map(|(added, removed)| format!("+{added} -{removed}")).unwrap_or_default()
+}
+
+/// How long ago a time was that is given in milliseconds since 1970.
+pub fn ago(at_ms: u64) -> String {
+    match (now_ms() as u64).saturating_sub(at_ms) / 1000 {
+        seconds @ 0..120 => format!("{seconds} s ago"),
+        seconds @ 120..7200 => format!("{} min ago", seconds / 60),
+        seconds @ 7200..172_800 => format!("{} h ago", seconds / 3600),
+        seconds => format!("{} days ago", seconds / 86_400),
     }
 }
 

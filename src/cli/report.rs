@@ -1,29 +1,60 @@
 //! Outcomes as people read them: what landed where, and what to do next.
 
+use std::collections::HashMap;
+
 use brant::{
-    CheckResult, Failure, Id, Listing, Notice, NoticeCode, Outcome, PlanOutcome, Preview, Status, Usage, Work,
+    BranchState, CheckResult, Code, Failure, Id, Need, NeedKind, Notice, NoticeCode, Orchestrator, Outcome, Overview,
+    PlanOutcome, Preview, Result, Status, SweepReport, Usage, Work,
 };
 
+use super::context::Context;
 use super::lineage;
-use super::output::{count, first_line, indent, table, tokens};
+use super::output::{ago, count, first_line, indent, size, table, tokens};
 
 const FILES_SHOWN: usize = 12;
+const TASKS_SHOWN: usize = 100;
+const NAMES_SHOWN: usize = 8;
 
-pub fn work(work: &Work) -> String {
+#[derive(Clone, Copy, PartialEq)]
+pub enum Layout {
+    NeedsFirst,
+    /// Like that, with every task of a large plan.
+    Whole,
+    /// For the end of a run, where the last lines are the ones in sight.
+    TasksFirst,
+}
+
+/// The JSON is the outcome alone.
+pub async fn print(context: &Context, orchestrator: &Orchestrator, work: &Work, layout: Layout) -> Result<()> {
+    let overview = if context.out.json { None } else { Some(orchestrator.overview(work.id()).await?) };
+    context.out.result(work, |_| overview.map(|overview| describe(work, &overview, layout)).unwrap_or_default());
+    Ok(())
+}
+
+fn describe(work: &Work, overview: &Overview, layout: Layout) -> String {
     let sections = match work {
-        Work::Task(outcome) => task(outcome),
-        Work::Plan(outcome) => plan(outcome),
+        Work::Task(outcome) => task(outcome, overview),
+        Work::Plan(outcome) => plan(outcome, overview, layout),
         _ => Vec::new(),
     };
     sections.into_iter().filter(|section| !section.is_empty()).collect::<Vec<_>>().join("\n\n")
 }
 
-fn task(task: &Outcome) -> Vec<String> {
-    let mut facts = vec![format!("Task {}: {}.", task.id, task.status)];
+fn task(task: &Outcome, overview: &Overview) -> Vec<String> {
+    let attempt = if task.attempts > 1 { format!(", at attempt {}", task.attempts) } else { String::new() };
+    let mut facts = vec![format!("Task {}: {}{attempt}.", task.id, task.status)];
+    facts.extend(task.plan_id.as_ref().map(|plan| {
+        format!(
+            "It is `{}` of the plan {}.",
+            first_line(&task.name, 100),
+            overview.plan_name.as_deref().unwrap_or(plan)
+        )
+    }));
     facts.extend(task.error.as_ref().map(failure));
     let mut files = task.files_changed.iter().take(FILES_SHOWN).cloned().collect::<Vec<_>>().join(", ");
     files.push_str(if task.files_changed.len() > FILES_SHOWN { ", …" } else { "" });
-    let changed = format!("{} changed: {files}", count(task.files_changed.len(), "file"));
+    let lines = Some(size(task)).filter(|size| !size.is_empty()).map(|size| format!(" ({size})")).unwrap_or_default();
+    let changed = format!("{} changed{lines}: {files}", count(task.files_changed.len(), "file"));
     facts.extend(match (&task.commit, &task.branch) {
         (Some(commit), Some(branch)) => vec![format!("Landed on {branch} as {}, with {changed}", commit.short())],
         (Some(_), None) => {
@@ -45,49 +76,151 @@ fn task(task: &Outcome) -> Vec<String> {
         task.branch
             .as_ref()
             .filter(|_| !task.applied && !has_broken_a_check)
-            .map(|branch| take(&task.id, branch, &task.notices)),
+            .and_then(|branch| take(&task.id, branch, &task.notices, overview)),
     );
     next.extend(task.commit.as_ref().map(|_| [format!("brant diff {}", task.id), "see the change".into()]));
-    if task.status != Status::Completed {
-        next.push([format!("brant logs {}", task.id), "see every step".into()]);
-        next.extend(task.status.is_finished().then(|| {
-            [format!("brant resume {}", task.plan_id.as_ref().unwrap_or(&task.id)), "try again from here".into()]
-        }));
-    }
     next.extend(
-        task.session_id
-            .iter()
-            .filter(|_| task.status.is_finished() && task.usage.turns > 0)
-            .map(|session| [format!("brant run --session {session} \"…\""), "follow up".into()]),
+        (task.status != Status::Completed).then(|| [format!("brant logs {}", task.id), "see every step".into()]),
     );
+    if task.status.is_finished() {
+        next.extend(corrections(task));
+    }
     vec![task.summary.clone(), facts.join("\n"), next_steps(&next)]
 }
 
-fn plan(plan: &PlanOutcome) -> Vec<String> {
-    let row = |task: &Outcome| {
-        let detail = match (&task.error, &task.commit) {
-            (Some(error), _) => first_line(&error.message, 100),
-            (None, Some(_)) => count(task.files_changed.len(), "file"),
-            (None, None) => if task.status.is_finished() { "no changes" } else { "" }.to_owned(),
-        };
-        [task.status.to_string(), first_line(&task.name, 48), task.id.to_string(), detail]
+/// A plan's task is corrected inside its plan, since a follow-up in its session would leave that.
+fn corrections(task: &Outcome) -> Vec<[String; 2]> {
+    let id = &task.id;
+    let step = |command: String, purpose: &str| [command, purpose.to_owned()];
+    let is_rejected = task.error.as_ref().is_some_and(|failure| failure.code == Code::Rejected);
+    let is_done = task.status == Status::Completed;
+    let has_worked = task.session_id.is_some() && task.usage.turns > 0;
+    let Some(plan) = &task.plan_id else {
+        let follow_up = task.session_id.iter().filter(|_| has_worked);
+        let follow_up = follow_up.map(|session| step(format!("brant run --session {session} \"…\""), "follow up"));
+        let resume = (!is_done).then(|| step(format!("brant resume {id}"), "try again from here"));
+        return resume.into_iter().chain(follow_up).collect();
     };
+    let retry = match task.status {
+        Status::Skipped | Status::Interrupted => step(format!("brant show {plan}"), "see what its plan needs"),
+        _ if has_worked => step(format!("brant retry {id} --hint \"…\""), "have its worker try again, inside the plan"),
+        _ => step(format!("brant retry {id}"), "run it again, inside the plan"),
+    };
+    let settle = (!is_done).then(|| step(format!("brant settle {id}"), "say that you did it, or that it isn't needed"));
+    let reject = (!is_rejected).then(|| step(format!("brant reject {id}"), "leave it out, with what depends on it"));
+    [retry].into_iter().chain(settle).chain(reject).collect()
+}
+
+fn plan(plan: &PlanOutcome, overview: &Overview, layout: Layout) -> Vec<String> {
     let completed = plan.tasks.iter().filter(|task| task.status == Status::Completed).count();
-    let mut facts = vec![match &plan.evolution {
+    let name = plan.name.as_ref().map(|name| format!(" ({name})")).unwrap_or_default();
+    let mut heading = vec![match &plan.evolution {
         Some(_) => format!("Run {}: {}, after {}.", plan.id, plan.status, count(plan.tasks.len(), "candidate")),
         None => format!(
-            "Plan {}: {}, with {completed} of {} completed.",
+            "Plan {}{name}: {}, with {completed} of {} completed.",
             plan.id,
             plan.status,
             count(plan.tasks.len(), "task")
         ),
     }];
-    facts.extend(plan.evolution.as_ref().and_then(lineage::result));
-    facts.extend(plan.error.as_ref().map(failure));
-    facts.push(match (&plan.branch, &plan.commit) {
-        (Some(branch), Some(commit)) => format!("The work is on {branch}, at {}.", commit.short()),
+    heading.extend(plan.evolution.as_ref().and_then(lineage::result));
+    // A plan's needs say the same, cause by cause.
+    let is_told = |error: &&Failure| overview.needs.iter().any(|need| need.text.contains(&error.message));
+    let is_summary =
+        |error: &&Failure| error.code == Code::GoalNotMet || error.message.contains("tasks did not complete");
+    heading.extend(plan.error.as_ref().filter(|error| !is_told(error) && !is_summary(error)).map(failure));
+    let origin = &overview.origin;
+    heading.extend((layout != Layout::TasksFirst).then(|| {
+        format!(
+            "In {}, started {}, last step {}.",
+            origin.repository.display(),
+            ago(origin.created_ms),
+            ago(origin.updated_ms)
+        )
+    }));
+    let tasks = match &plan.evolution {
+        Some(evolution) => lineage::lineage(plan, evolution),
+        None => task_table(plan, if layout == Layout::Whole { usize::MAX } else { TASKS_SHOWN }),
+    };
+    let (heading, needs) = (heading.join("\n"), needs(&plan.tasks, &overview.needs));
+    let (facts, next) = (plan_facts(plan, overview).join("\n"), next_steps(&plan_steps(plan, overview)));
+    match layout {
+        Layout::TasksFirst => vec![tasks, format!("{heading}\n{facts}"), needs, next],
+        Layout::NeedsFirst | Layout::Whole => vec![heading, needs, tasks, facts, next],
+    }
+}
+
+pub fn needs(tasks: &[Outcome], needs: &[Need]) -> String {
+    let names: HashMap<_, _> = tasks.iter().map(|task| (&task.id, first_line(&task.name, 48))).collect();
+    let entry = |need: &Need| {
+        let shown: Vec<_> =
+            need.tasks.iter().take(NAMES_SHOWN).filter_map(|id| names.get(id).map(String::as_str)).collect();
+        let (first, rest) = need.text.split_once('\n').unwrap_or((&need.text, ""));
+        let label = if need.kind == NeedKind::Warning { "warning: " } else { "" };
+        let who = match need.tasks.len() {
+            0 => None,
+            1 => Some(format!("task: {}", shown.concat())),
+            number => {
+                Some(format!("{number} tasks: {}{}", shown.join(", "), if number > NAMES_SHOWN { ", …" } else { "" }))
+            }
+        };
+        let command = need.command.as_ref().map(|command| format!("$ {command}"));
+        let details: Vec<_> = rest.lines().map(str::to_owned).chain(who).chain(command).collect();
+        format!("- {label}{first}\n{}", indent(&details.join("\n"))).trim_end().to_owned()
+    };
+    let entries: Vec<_> = needs.iter().map(entry).collect();
+    if entries.is_empty() { String::new() } else { format!("Needs you:\n{}", entries.join("\n")) }
+}
+
+/// Of more than `most` tasks, those that have not completed or have warnings are shown first.
+fn task_table(plan: &PlanOutcome, most: usize) -> String {
+    let row = |task: &Outcome| {
+        let detail = match (&task.error, &task.commit) {
+            (Some(error), _) => first_line(&error.message, 80),
+            (None, Some(_)) => count(task.files_changed.len(), "file"),
+            (None, None) if task.notices.iter().any(|notice| notice.code == NoticeCode::Settled) => {
+                "settled".to_owned()
+            }
+            (None, None) => if task.status.is_finished() { "no changes" } else { "" }.to_owned(),
+        };
+        [task.status.to_string(), first_line(&task.name, 48), task.id.to_string(), size(task), detail]
+    };
+    let mut tasks: Vec<_> = plan.tasks.iter().collect();
+    let hidden = tasks.len().saturating_sub(most);
+    if hidden > 0 {
+        tasks.sort_by_key(|task| {
+            (task.status == Status::Completed && task.notices.is_empty(), task.status == Status::Skipped)
+        });
+    }
+    let rows = table(&tasks.into_iter().take(most).map(row).collect::<Vec<_>>());
+    if hidden > 0 {
+        format!("{rows}\n… and {hidden} more, which `brant show {} --all` lists.", plan.id)
+    } else {
+        rows
+    }
+}
+
+fn sweep(sweep: &SweepReport) -> String {
+    let rounds: Vec<_> = sweep.rounds.iter().map(|round| round.findings.to_string()).collect();
+    let (name, left) = (&sweep.name, sweep.left_count);
+    format!(
+        "`{name}` gave out {} findings in {}, and {left} remained.",
+        rounds.join(" + "),
+        count(rounds.len(), "round")
+    )
+}
+
+fn plan_facts(plan: &PlanOutcome, overview: &Overview) -> Vec<String> {
+    let place = match (&plan.branch, &plan.commit) {
+        (Some(branch), Some(commit)) => match overview.branch_state {
+            BranchState::Merged => format!("The work is merged, at {}.", commit.short()),
+            BranchState::Changed | BranchState::Deleted => format!("brant left {branch} at {}.", commit.short()),
+            _ => format!("The work is on {branch}, at {}.", commit.short()),
+        },
+        _ if overview.branch_state == BranchState::Outdated => "Nothing has landed since the correction.".to_owned(),
         _ => "Nothing has landed.".to_owned(),
-    });
+    };
+    let mut facts = vec![place];
     facts.extend(match &plan.check {
         Some(tip) if tip.passed && plan.status != Status::Completed => plan.commit.as_ref().map(|_| {
             format!("The check `{}` passed on what has landed{}.", first_line(&tip.command, 100), caveat(tip))
@@ -95,62 +228,53 @@ fn plan(plan: &PlanOutcome) -> Vec<String> {
         None if plan.tasks.iter().any(|task| task.check.is_some()) => None,
         tip => check(tip.as_ref(), plan.commit.is_some()),
     });
-    facts.extend(plan.goal.as_ref().filter(|_| plan.status.is_finished()).map(|goal| {
-        let command = first_line(&goal.command, 100);
-        match (goal.passed, &plan.error) {
-            (true, _) if plan.commit.is_none() && plan.error.is_some() => {
-                format!("The goal `{command}` passed before the work.")
-            }
-            (true, _) => format!("The goal `{command}` passes."),
-            (false, Some(error)) if error.code == brant::Code::GoalNotMet => {
-                indent(goal.digest.as_deref().unwrap_or_default())
-            }
-            (false, _) => format!("The goal `{command}` is not met."),
-        }
+    facts.extend(plan.goal.as_ref().filter(|goal| goal.passed && plan.status.is_finished()).map(|goal| {
+        let is_before_any_work = plan.commit.is_none() && plan.error.is_some();
+        let verdict = if is_before_any_work { "passed before the work" } else { "passes" };
+        format!("The goal `{}` {verdict}.", first_line(&goal.command, 100))
     }));
+    facts.extend(overview.sweeps.iter().filter(|sweep| !sweep.rounds.is_empty()).map(sweep));
     facts.extend(plan.applied.then(|| "The work is in your files.".to_owned()));
-    let mut total = Usage::default();
-    plan.tasks.iter().for_each(|task| total += task.usage);
-    facts.extend(usage(total));
-    facts.extend(plan.warnings.iter().map(|warning| format!("Warning: {warning}.")));
-    facts.extend(
-        plan.tasks
-            .iter()
-            .flat_map(|task| task.warnings.iter().map(|warning| format!("Warning from {}: {warning}.", task.name))),
-    );
+    facts.extend(usage(plan.usage));
+    let is_told = |message: &str| overview.needs.iter().any(|need| need.text.starts_with(message));
+    let own = plan.notices.iter().filter(|notice| notice.code != NoticeCode::BranchOutdated);
+    facts.extend(own.map(|notice| format!("Warning: {}.", notice.message)));
+    for task in &plan.tasks {
+        let notices =
+            task.notices.iter().filter(|notice| notice.code != NoticeCode::Settled && !is_told(&notice.message));
+        facts.extend(notices.map(|notice| format!("Warning from {}: {}.", task.name, notice.message)));
+    }
+    facts
+}
 
-    let mut next = Vec::from_iter(
-        plan.branch
-            .as_ref()
-            .filter(|_| !plan.applied && plan.check.as_ref().is_none_or(|check| check.passed))
-            .map(|branch| take(&plan.id, branch, &plan.notices)),
-    );
-    next.extend(plan.commit.as_ref().map(|_| [format!("brant diff {}", plan.id), "see the change".into()]));
-    let failed = plan.tasks.iter().find(|task| {
-        plan.evolution.is_none()
-            && task.status.is_finished()
-            && !matches!(task.status, Status::Completed | Status::Skipped | Status::Cancelled)
-    });
-    next.extend(failed.map(|task| {
-        [format!("brant show {}", task.id), format!("see why {} did not complete", first_line(&task.name, 48))]
-    }));
+fn plan_steps(plan: &PlanOutcome, overview: &Overview) -> Vec<[String; 2]> {
+    let id = &plan.id;
+    let is_takeable = !plan.applied && plan.commit.is_some() && plan.check.as_ref().is_none_or(|check| check.passed);
+    let branch = plan.branch.as_ref().filter(|_| is_takeable);
+    let mut next = Vec::from_iter(branch.and_then(|branch| take(id, branch, &plan.notices, overview)));
+    if plan.commit.is_some() {
+        next.push([format!("brant diff {id}"), "see the change".into()]);
+        next.push([format!("brant report {id}"), "describe it for a pull request".into()]);
+    }
     next.extend(plan.error.as_ref().filter(|error| !plan.tasks.is_empty() || error.retryable).map(|_| {
         let purpose =
             if plan.evolution.is_some() { "go on" } else { "try the rest again; add an edited plan file to change it" };
-        [format!("brant resume {}", plan.id), purpose.into()]
+        [format!("brant resume {id}"), purpose.into()]
     }));
-    let tasks = plan.evolution.as_ref().map_or_else(
-        || table(&plan.tasks.iter().map(row).collect::<Vec<_>>()),
-        |evolution| lineage::lineage(plan, evolution),
-    );
-    vec![tasks, facts.join("\n"), next_steps(&next)]
+    next
 }
 
 /// A branch that holds a snapshot of uncommitted files is not for merging, and its warning says so.
-fn take(id: &Id, branch: &str, notices: &[Notice]) -> [String; 2] {
-    match notices.iter().any(|notice| matches!(notice.code, NoticeCode::SnapshotBase | NoticeCode::NoRepository)) {
-        true => [format!("brant land {id}"), "put the work into your files".into()],
-        false => [format!("git merge {branch}"), "take the work".into()],
+fn take(id: &Id, branch: &str, notices: &[Notice], overview: &Overview) -> Option<[String; 2]> {
+    let is_unmergeable = |notice: &Notice| matches!(notice.code, NoticeCode::SnapshotBase | NoticeCode::NoRepository);
+    match overview.branch_state {
+        BranchState::Intact if !notices.iter().any(is_unmergeable) => {
+            Some([format!("git merge {branch}"), "take the work".into()])
+        }
+        BranchState::Intact | BranchState::Deleted => {
+            Some([format!("brant land {id}"), "put the work into your files".into()])
+        }
+        _ => None,
     }
 }
 
@@ -189,7 +313,7 @@ fn next_steps(steps: &[[String; 2]]) -> String {
 }
 
 pub fn preview(preview: &Preview) -> String {
-    let tasks: std::collections::HashMap<_, _> = preview.tasks.iter().map(|task| (&task.name, task)).collect();
+    let tasks: HashMap<_, _> = preview.tasks.iter().map(|task| (&task.name, task)).collect();
     let row = |name: &String| {
         let task = tasks[name];
         let listed =
@@ -216,25 +340,4 @@ pub fn preview(preview: &Preview) -> String {
     lines.extend(preview.goal.as_ref().map(|goal| format!("Its goal is `{goal}`.")));
     lines.extend(preview.warnings.iter().map(|warning| format!("Warning: {warning}.")));
     lines.join("\n")
-}
-
-pub fn listing(listing: &Listing) -> String {
-    let row = |task: &Outcome, margin: &str| {
-        [format!("{margin}{}", task.id), task.status.to_string(), first_line(&task.name, 60)]
-    };
-    let heading = |plan: &PlanOutcome| {
-        let what = plan.evolution.as_ref().map_or_else(
-            || format!("a plan of {}", count(plan.tasks.len(), "task")),
-            |evolution| format!("evolve {}", first_line(&evolution.metric, 50)),
-        );
-        [plan.id.to_string(), plan.status.to_string(), what]
-    };
-    let mut plans: std::collections::HashMap<_, _> = listing.plans.iter().map(|plan| (&plan.id, plan)).collect();
-    let mut rows = Vec::new();
-    for task in &listing.tasks {
-        rows.extend(task.plan_id.as_ref().and_then(|id| plans.remove(id)).map(heading));
-        rows.push(row(task, if task.plan_id.is_some() { "  " } else { "" }));
-    }
-    rows.extend(listing.plans.iter().filter(|plan| plan.tasks.is_empty()).map(heading));
-    if rows.is_empty() { "No work yet. `brant run` or `brant plan` starts some.".to_owned() } else { table(&rows) }
 }

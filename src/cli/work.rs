@@ -73,9 +73,10 @@ fn with_plan(context: &Context, file: &Path, submission: Submission) -> Result<S
 }
 
 /// Runs the work in the daemon if there is one, and else in this process.
-pub async fn start(context: &Context, submission: Submission, detach: bool) -> Result<Exit> {
+pub async fn start(context: &Context, mut submission: Submission, detach: bool) -> Result<Exit> {
     let mut orchestrator = context.orchestrator().await?;
-    if submission.resume.is_some() {
+    if submission.earlier_work().is_some() {
+        submission.resolve_names(&orchestrator).await?;
         orchestrator = orchestrator.with_config(Config::load(submission.dir(&orchestrator).await?)?)?;
     }
     if !detach && Daemon::find(&orchestrator).await?.is_none() {
@@ -173,7 +174,7 @@ async fn follow(
     if !context.out.json {
         output::say("");
     }
-    context.out.result(&work, report::work);
+    report::print(context, &orchestrator, &work, report::Layout::TasksFirst).await?;
     if let Err(failure) = orchestrator.apply_retention().await {
         output::warn(&format!("old work could not be cleared: {failure}"));
     }

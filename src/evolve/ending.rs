@@ -59,6 +59,7 @@ impl Run {
                 check,
                 tasks,
                 unchanged: Vec::new(),
+                seats: Vec::new(),
             };
             self.plan = land(&job, &self.plan, landing, judged, proof.clone()).await?.map_err(Refusal::failure)?;
         }

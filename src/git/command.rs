@@ -93,6 +93,10 @@ impl Git {
         self
     }
 
+    pub(super) fn author(self, name: &str, email: &str, date: &str) -> Self {
+        self.variable("GIT_AUTHOR_NAME", name).variable("GIT_AUTHOR_EMAIL", email).variable("GIT_AUTHOR_DATE", date)
+    }
+
     pub fn index(mut self, file: &Path) -> Self {
         self.command.env("GIT_INDEX_FILE", file);
         self

@@ -6,6 +6,7 @@
 mod apply;
 mod command;
 mod filters;
+mod history;
 mod location;
 mod objects;
 mod refs;
@@ -15,9 +16,10 @@ mod snapshot;
 
 pub use apply::undo_interrupted;
 pub use command::{Git, split_paths, update_index};
+pub use history::Presence;
 pub use location::{Location, resolve};
-pub use objects::{Change, Conflict, Stacked};
-pub use refs::{RefWriter, attempt_ref, base_ref, refs_of, salvage_ref, start_ref, task_ref};
+pub use objects::{Change, Conflict, Stacked, Wording};
+pub use refs::{RefWriter, attempt_ref, base_ref, refs_of, salvage_ref, start_ref, task_ref, tip_ref, tips_folder};
 #[cfg(feature = "nats")]
 pub use repo::init;
 pub use repo::{Repo, version};

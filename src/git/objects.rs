@@ -17,7 +17,14 @@ pub struct Change {
     pub task: usize,
     pub base: Oid,
     pub commit: Oid,
-    pub message: String,
+    pub message: Wording,
+}
+
+#[derive(Clone, Debug)]
+pub enum Wording {
+    New(String),
+    /// The message and the author are those of the change's own commit. If the base has the change, no commit is made.
+    Kept,
 }
 
 #[derive(Clone, Debug)]
@@ -84,6 +91,32 @@ impl Repo {
         let parent = parent.iter().flat_map(|parent| ["-p", parent.as_str()]).collect::<Vec<_>>();
         let message = format!("{}\n", message.replace('\0', "").trim());
         self.git().args(["commit-tree", tree]).args(parent).input(message).oid().await
+    }
+
+    /// A commit with the message and the author of `original`.
+    async fn copy(&self, original: &Oid, tree: &Oid, parent: &Oid) -> Result<Oid> {
+        let format = "--format=%P%x00%an%x00%ae%x00%aI%x00%B";
+        let about =
+            self.git().args(["rev-list", "--max-count=1", "--no-commit-header", format, original]).text().await?;
+        let mut fields = about.split('\0');
+        let [parents, name, email, date, message] = std::array::from_fn(|_| fields.next().unwrap_or_default());
+        if parents == parent.as_str() {
+            return Ok(original.clone());
+        }
+        let git = self.git().author(name, email, date);
+        git.args(["commit-tree", tree, "-p", parent]).input(format!("{}\n", message.trim())).oid().await
+    }
+
+    /// Whether a checkout is on the branch, or is rebasing it.
+    pub async fn is_checked_out(&self, branch: &str) -> Result<bool> {
+        let name = format!("refs/heads/{branch}");
+        let linked = std::fs::read_dir(self.common_dir.join("worktrees")).into_iter().flatten().flatten();
+        let is_rebasing = linked.map(|entry| entry.path()).chain([self.common_dir.clone()]).any(|git_dir| {
+            let rebased = |kind: &&str| std::fs::read_to_string(git_dir.join(kind).join("head-name")).ok();
+            ["rebase-merge", "rebase-apply"].iter().filter_map(rebased).any(|rebased| rebased.trim() == name)
+        });
+        let worktrees = self.git().args(["worktree", "list", "--porcelain", "-z"]);
+        Ok(!self.is_private && (is_rebasing || worktrees.paths().await?.contains(&format!("branch {name}"))))
     }
 
     /// Refuses a name that git won't take, or that the user has taken.
@@ -243,7 +276,11 @@ impl Repo {
             if !merge.conflicts.is_empty() {
                 return Ok(Err(Conflict { task: change.task, onto: stacked.top, paths: merge.conflicts }));
             }
-            let commit = self.commit(&merge.tree, Some(&stacked.top), &change.message).await?;
+            let commit = match &change.message {
+                Wording::New(message) => self.commit(&merge.tree, Some(&stacked.top), message).await?,
+                Wording::Kept if merge.tree == self.tree_of(&stacked.top).await? => stacked.top.clone(),
+                Wording::Kept => self.copy(&change.commit, &merge.tree, &stacked.top).await?,
+            };
             stacked.commits.push((change.task, std::mem::replace(&mut stacked.top, commit.clone()), commit));
         }
         Ok(Ok(stacked))

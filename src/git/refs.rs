@@ -1,5 +1,6 @@
 //! brant's refs, and the only code that writes any.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::command::Git;
@@ -27,9 +28,18 @@ pub fn salvage_ref(id: &Id) -> String {
     format!("refs/brant/salvaged/{id}")
 }
 
-/// Keeps the work of an attempt that failed. They count from 1.
+/// Keeps the work of an earlier attempt. They count from 1.
 pub fn attempt_ref(id: &Id, attempt: u32) -> String {
     format!("refs/brant/attempts/{id}-{attempt}")
+}
+
+/// Keeps a commit that a plan's branch was at before a correction.
+pub fn tip_ref(plan: &Id, tip: &Oid) -> String {
+    format!("{}{}", tips_folder(plan), tip.short())
+}
+
+pub fn tips_folder(plan: &Id) -> String {
+    format!("refs/brant/tips/{plan}/")
 }
 
 pub fn refs_of(id: &Id) -> [String; 4] {
@@ -41,7 +51,9 @@ pub struct RefWriter(pub Arc<Repo>);
 
 impl RefWriter {
     pub async fn set(&self, refs: impl IntoIterator<Item = (String, &Oid)>) -> Result<()> {
-        self.batch(refs.into_iter().map(|(name, commit)| format!("update {name} {commit}\n")).collect()).await
+        // Git refuses a batch that names a ref twice.
+        let refs = BTreeMap::from_iter(refs);
+        self.batch(refs.iter().map(|(name, commit)| format!("update {name} {commit}\n")).collect()).await
     }
 
     pub async fn delete(&self, names: &[String]) -> Result<()> {
@@ -52,10 +64,12 @@ impl RefWriter {
     /// It may be there already, if a crash came before that was recorded.
     pub async fn move_branch(&self, branch: &str, from: Option<&Oid>, proof: &Proof) -> Result<()> {
         let name = format!("refs/heads/{branch}");
-        let worktrees = self.0.git().args(["worktree", "list", "--porcelain", "-z"]);
-        let why = if !self.0.is_private && worktrees.paths().await?.contains(&format!("branch {name}")) {
+        let why = if self.0.is_checked_out(branch).await? {
             "is checked out"
         } else {
+            // One that the user has deleted is made again.
+            let is_there = from.is_some() && self.0.branch_tip(branch).await?.is_some();
+            let from = from.filter(|_| is_there);
             let arguments = ["-m", "brant: land", &name, proof.commit(), from.map_or("", Oid::as_str)];
             match self.update_ref().args(arguments).run().await {
                 Err(failure) if failure.message.contains("cannot lock ref") => "was changed by someone else",

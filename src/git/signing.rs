@@ -16,14 +16,14 @@ impl Repo {
 
     /// Remakes the commits after `base` up to `tip` with signatures. Returns the new commit for each old one.
     pub async fn sign(&self, base: &Oid, tip: &Oid) -> Result<HashMap<Oid, Oid>> {
-        let format = "--format=%H%x00%T%x00%an%x00%ae%x00%B%x00";
+        let format = "--format=%H%x00%T%x00%an%x00%ae%x00%aI%x00%B%x00";
         let listing =
             self.git().args(["rev-list", "--reverse", "--no-commit-header", format, &format!("{base}..{tip}")]);
         let listed = listing.text().await?;
         let fields: Vec<_> = listed.split('\0').collect();
         let (mut signed, mut parent) = (HashMap::new(), base.clone());
-        for [commit, tree, name, email, message] in fields.as_chunks::<5>().0 {
-            let git = self.git().variable("GIT_AUTHOR_NAME", name).variable("GIT_AUTHOR_EMAIL", email);
+        for [commit, tree, name, email, date, message] in fields.as_chunks::<6>().0 {
+            let git = self.git().author(name, email, date);
             let signing = git.args(["commit-tree", "-S", "-p", &parent, tree]).input(*message).oid();
             let answer = tokio::time::timeout(PATIENCE, signing).await;
             parent =

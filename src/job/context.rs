@@ -131,6 +131,13 @@ impl Job {
         }
     }
 
+    /// The same job on other terms, for before any of its work has begun.
+    pub fn with_request(&self, request: Request) -> Self {
+        let Self { services, id, host, git, engines, .. } = self;
+        let job = Self::new(services.clone(), id.clone(), request, host.clone(), git.clone(), engines.clone());
+        Self { stop: self.stop.clone(), ..job }
+    }
+
     pub fn config(&self) -> &Config {
         &self.services.config
     }

@@ -30,6 +30,12 @@ impl Engines {
     /// The one for the task's present attempt.
     pub fn for_attempt(&self, task: &Task, progress: &Progress, config: &Config) -> Result<&Access> {
         let name = progress.engine(task, config.budget.last_engine.as_ref()).cloned();
-        self.0.get(&name).ok_or_else(|| Failure::new(Code::UnknownModel, "the job has no model for this task"))
+        self.0.get(&name).ok_or_else(|| {
+            Failure::new(
+                Code::EngineUnreachable,
+                "the task needs its worker, and no engine answered when this run began",
+            )
+            .hint("Start the server, and then `brant resume` the work.")
+        })
     }
 }

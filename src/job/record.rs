@@ -112,7 +112,7 @@ pub async fn abandon_task(job: &Job, id: &Id, failure: Failure) -> Result<()> {
         (TaskPhase::Landing, Some((base, commit))) if !record.state.has_landed() => {
             let branch = job.request.branch.clone();
             if job.git.repo.branch_tip(&branch).await.ok().flatten().as_ref() == Some(&commit) {
-                record.step(Transition::Land { branch, base, commit, check: None }).await?;
+                record.step(Transition::Land { branch, base, commit, check: None, turn: 0 }).await?;
             }
         }
         (TaskPhase::Landing | TaskPhase::HandedIn, _) => {}

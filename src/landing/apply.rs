@@ -91,7 +91,7 @@ pub async fn untaken(store: &Store, task: &TaskState) -> Result<(Vec<TaskState>,
 /// A plan's task with all that it comes after or was checked with, in order, less what the user has.
 async fn needed_by(store: &Store, repo: &Repo, plan: &Id, task: &TaskState) -> Result<Vec<TaskState>> {
     let (tasks, shown) = (store.tasks_of(plan).await?, current(store, repo, plan).await?);
-    let graph = Graph::new(&tasks.iter().map(|task| task.task().clone()).collect::<Vec<_>>())?;
+    let graph = Graph::of(&tasks)?;
     let evolution = store.plan(plan).await?.evolution().cloned();
     let place = |id: &Id| tasks.iter().position(|other| other.id() == id);
     let (mut needed, mut pending) = (BTreeSet::new(), Vec::from_iter(place(task.id())));
@@ -120,11 +120,17 @@ async fn needed_by(store: &Store, repo: &Repo, plan: &Id, task: &TaskState) -> R
 
 /// The places of the tasks that are on the branch, oldest commit first.
 pub(super) fn landing_order(tasks: &[TaskState]) -> Vec<usize> {
-    let landed = || tasks.iter().enumerate().filter(|(_, task)| task.has_landed());
+    let mut numbered: Vec<_> =
+        (0..tasks.len()).filter(|&task| tasks[task].has_landed() && tasks[task].progress().turn > 0).collect();
+    numbered.sort_by_key(|&task| tasks[task].progress().turn);
+    // Earlier versions numbered no landings, and each of their commits is the base of the next.
+    let landed = || tasks.iter().enumerate().filter(|(_, task)| task.has_landed() && task.progress().turn == 0);
     let by_base: HashMap<_, _> = landed().map(|(place, task)| (&task.progress().base, place)).collect();
     let commits: HashSet<_> = landed().map(|(_, task)| &task.progress().commit).collect();
     let first = by_base.iter().find(|(base, _)| !commits.contains(**base)).map(|(_, place)| *place);
-    std::iter::successors(first, |&place| by_base.get(&tasks[place].progress().commit).copied()).collect()
+    std::iter::successors(first, |&place| by_base.get(&tasks[place].progress().commit).copied())
+        .chain(numbered)
+        .collect()
 }
 
 async fn current(store: &Store, repo: &Repo, id: &Id) -> Result<Work> {

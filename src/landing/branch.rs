@@ -13,7 +13,7 @@ pub async fn land(
     judged: Vec<Version>,
     proof: Proof,
 ) -> Result<Result<PlanState, Refusal>> {
-    let from = (plan.branch() == Some(&landing.branch)).then(|| plan.tip().clone());
+    let from = (plan.branch() == Some(&landing.branch)).then(|| plan.branch_tip().clone());
     let begin = PlanTransition::BeginLanding(landing.clone(), judged, proof.clone());
     if let Err(refusal) = job.store().plan_transition(plan.version(), begin).await? {
         return Ok(Err(refusal));
@@ -28,16 +28,18 @@ pub async fn land(
 pub async fn settle(job: &Job) -> Result<PlanState> {
     let plan = job.store().plan(&job.id).await?;
     let Some(landing) = plan.landing() else { return Ok(plan) };
-    match job.git.repo.branch_tip(&landing.branch).await? {
+    // A correction may move the branch back, to a commit that it holds already.
+    match job.git.repo.branch_tip(&landing.branch).await?.filter(|tip| *tip == landing.tip || tip != plan.branch_tip())
+    {
         Some(tip) if job.git.repo.is_ancestor(&landing.tip, &tip).await? => record(job, &plan, landing).await,
         _ => job.store().plan_transition(plan.version(), PlanTransition::AbortLanding).await?.map_err(Refusal::failure),
     }
 }
 
 async fn record(job: &Job, plan: &PlanState, landing: &Landing) -> Result<PlanState> {
-    job.git
-        .keep(landing.tasks.iter().map(|(id, _, commit)| (task_ref(id), commit.clone())).collect::<Vec<_>>())
-        .await?;
+    let landed = landing.tasks.iter().filter(|(_, base, commit)| base != commit).map(|(id, _, commit)| (id, commit));
+    let moved = landing.seats.iter().filter(|(_, seat)| seat.parent.is_some()).map(|(id, seat)| (id, &seat.commit));
+    job.git.keep(landed.chain(moved).map(|(id, commit)| (task_ref(id), commit.clone())).collect::<Vec<_>>()).await?;
     job.store().plan_transition(plan.version(), PlanTransition::Land).await?.map_err(Refusal::failure)
 }
 

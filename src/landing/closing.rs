@@ -9,7 +9,7 @@ use crate::model::{Added, Build, CheckResult, Code, Failure, Guards, Notice, Not
 use crate::policy::condense::cause_in;
 use crate::policy::graph::Graph;
 use crate::policy::lifecycle::{PlanTransition, Proof};
-use crate::protocols::text::headline;
+use crate::protocols::text::{headline, some_of};
 
 pub enum Ending {
     Completed,
@@ -112,6 +112,15 @@ impl Ledger {
             self.check_tip(Build::Clean).await.map(drop)?;
         }
         self.try_goal(Build::Clean).await.map(drop)
+    }
+
+    pub async fn warn_of_left_out(&self) -> Result<()> {
+        let left_out = self.entries.iter().filter(|entry| entry.is_left_out());
+        let names: Vec<_> = left_out.map(|entry| &entry.task.name).collect();
+        let message =
+            format!("these were rejected or depend on a rejected task, and are left out: {}", some_of(&names));
+        let notice = (!names.is_empty()).then(|| Notice::new(NoticeCode::TasksLeftOut, message));
+        self.job().store().warn(&self.job().id, notice).await
     }
 
     pub async fn warn_if_unapplied(&self) -> Result<()> {

@@ -60,9 +60,9 @@ pub async fn confirm_own_checks(executor: &Executor, tip: &Oid, graph: &Graph) -
     // Each command, with the last task at whose landing it passed.
     let mut owners = HashMap::new();
     for task in (0..tasks.len()).filter(|task| !turn.contains_key(task)).chain(landed.iter().copied()) {
-        owners.extend(
-            tasks[task].task().check.iter().filter(|_| !tasks[task].task().read_only).map(|command| (command, task)),
-        );
+        let state = &tasks[task];
+        let applies = !state.task().read_only && !state.is_left_out() && !state.is_settled();
+        owners.extend(state.task().check.iter().filter(|_| applies).map(|command| (command, task)));
     }
     let mut commands: Vec<_> = owners.keys().copied().collect();
     commands.sort_unstable();

@@ -3,24 +3,32 @@
 use std::sync::Arc;
 
 use super::branch::{land, settle};
-use super::round::{Piece, Reason, Rejection, Unit};
-use crate::agent::messages::{earlier_attempt, returned_for_check, returned_for_conflict, returned_for_group};
-use crate::git::{Change, Conflict, Stacked, start_ref, task_ref};
-use crate::job::{Executor, Job, Record, check_failure, describe_work, try_again};
+use super::round::{Piece, Unit};
+use crate::git::{Change, Conflict, Stacked, Wording, start_ref};
+use crate::job::{Executor, Job, check_failure};
 use crate::model::{Action, Build, CheckResult, Code, Failure, Id, NoticeCode, Oid, Result, Task};
 use crate::policy::commits::commit_message;
 use crate::policy::graph::Graph;
 use crate::policy::lifecycle::{
-    Command, Landing, PlanState, PlanTransition, Progress, Proof, Refusal, TaskPhase, TaskState, Transition, Version,
+    Command, Landing, PlanState, PlanTransition, Proof, Refusal, TaskPhase, TaskState, Transition, Version,
 };
 use crate::policy::schedule::Schedule;
-use crate::protocols::text::{self, some_of};
+use crate::policy::stretches::Stretches;
 use crate::telemetry::spans;
 
 pub struct Ledger {
     pub executor: Executor,
     pub(super) plan: PlanState,
     pub entries: Vec<Entry>,
+}
+
+/// A plan as the journal has it.
+pub struct Opened {
+    pub ledger: Ledger,
+    pub schedule: Schedule,
+    pub stretches: Stretches,
+    /// The tasks that have ended, the rejected ones first.
+    pub ended: Vec<usize>,
 }
 
 /// What is kept in memory of each task.
@@ -34,35 +42,70 @@ pub struct Entry {
     pub span: Option<spans::Lasting>,
     /// Where it starts next, if that is not the tip.
     pub restart_from: Option<Oid>,
+    /// Its work was waiting to land when the plan was read, and has not been collected.
+    pub is_waiting: bool,
+    /// Its place in the rebuilding of the branch, if it has been on the branch before.
+    pub turn: Option<u32>,
+    pub standing: Standing,
     pub(super) piece: Option<Piece>,
+}
+
+/// What the user has said of a task.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Standing {
+    Wanted,
+    Settled,
+    Rejected,
+    /// It depends on a task that was rejected.
+    LeftOut,
+}
+
+impl Entry {
+    fn of(state: &TaskState) -> Self {
+        let (task, progress) = (state.task(), state.progress());
+        let standing = match () {
+            () if state.is_settled() => Standing::Settled,
+            () if state.has_failed_with(Code::Rejected) => Standing::Rejected,
+            () if state.is_left_out() => Standing::LeftOut,
+            () => Standing::Wanted,
+        };
+        // The items of a group start where their findings were found, unless the branch has been rebuilt since.
+        let item = task.item().filter(|_| task.staged && progress.stretch == 0);
+        Self {
+            version: state.version(),
+            task: Task { check: task.check.clone().filter(|_| standing == Standing::Wanted), ..without_prompt(task) },
+            session: state.session().map(str::to_owned),
+            span: None,
+            restart_from: item.map(|item| item.base.clone()),
+            is_waiting: state.phase() == TaskPhase::HandedIn,
+            turn: Some(progress.turn).filter(|turn| *turn > 0),
+            standing,
+            piece: None,
+        }
+    }
+
+    pub fn is_left_out(&self) -> bool {
+        matches!(self.standing, Standing::Rejected | Standing::LeftOut)
+    }
 }
 
 impl Ledger {
     /// Reads the plan, settles a landing that a crash cut short, and checks the tip.
-    /// Returns the tasks that have ended too.
-    pub async fn open(job: &Arc<Job>) -> Result<(Self, Schedule, Vec<usize>)> {
+    pub async fn open(job: &Arc<Job>) -> Result<Opened> {
         let mut ledger = Self { executor: Executor::of(job), plan: settle(job).await?, entries: Vec::new() };
         ledger.step(PlanTransition::Start).await?;
         let tasks = job.store().tasks_of(&job.id).await?;
-        let mut schedule =
-            Schedule::new(Graph::new(&tasks.iter().map(|task| task.task().clone()).collect::<Vec<_>>())?);
+        let mut schedule = Schedule::new(Graph::of(&tasks)?);
         let mut ended = Vec::new();
         for (place, task) in tasks.iter().enumerate() {
-            match task.phase() {
-                TaskPhase::Completed => schedule.land(place),
-                TaskPhase::Ended => ended.push(place),
-                _ => {}
+            if task.phase() == TaskPhase::Completed || task.frees_dependants() {
+                schedule.land(place);
+            } else if task.phase() == TaskPhase::Ended {
+                ended.push(place);
             }
-            ledger.entries.push(Entry {
-                version: task.version(),
-                task: without_prompt(task.task()),
-                session: task.session().map(str::to_owned),
-                span: None,
-                // The items of a group start where their findings were found.
-                restart_from: task.task().item().filter(|_| task.task().staged).map(|item| item.base.clone()),
-                piece: None,
-            });
         }
+        ledger.entries = tasks.iter().map(Entry::of).collect();
+        ended.sort_by_key(|&task| ledger.entries[task].standing != Standing::Rejected);
         let was_misled = ledger.plan.has_notice(NoticeCode::StaleBuild) && ledger.plan.branch().is_some();
         if was_misled {
             job.distrust_builds();
@@ -72,6 +115,7 @@ impl Ledger {
         if let Err(check) = ledger.check_tip(build).await?
             && !job.request.allow_red_base
             && !was_misled
+            && !ledger.plan.is_rebuilding()
         {
             let fix = "If it passes for you, `brant doctor` says what the sandbox lacks. \
                 Otherwise make it pass first, or set allow_red_base = true.";
@@ -79,7 +123,7 @@ impl Ledger {
             return Err(failure.hint(format!("The log is {}. {fix}", check.log.display())));
         }
         ledger.look_ahead(&tasks).await?;
-        Ok((ledger, schedule, ended))
+        Ok(Opened { stretches: Stretches::new(&tasks, &schedule.graph), ledger, schedule, ended })
     }
 
     pub(super) fn job(&self) -> &Job {
@@ -106,6 +150,10 @@ impl Ledger {
         self.plan.tip()
     }
 
+    pub fn is_rebuilding(&self) -> bool {
+        self.plan.is_rebuilding()
+    }
+
     /// How the plan's check fails on the tip, if it does.
     pub fn red(&self) -> Option<&CheckResult> {
         self.plan.check().filter(|check| !check.passed && self.job().request.check.as_ref() == Some(&check.command))
@@ -113,6 +161,13 @@ impl Ledger {
 
     pub fn red_base_failure(&self) -> Failure {
         let log = self.red().map(|check| format!(" The log is {}.", check.log.display())).unwrap_or_default();
+        if self.plan.is_rebuilding() {
+            let message = "the check fails without the work that was taken off, so the branch was not moved";
+            let hint = format!(
+                "The work is kept.{log} `brant retry` the task that was taken off, and `brant resume` the plan."
+            );
+            return Failure::new(Code::BaseCheckFailed, message).hint(hint);
+        }
         Failure::new(Code::BaseCheckFailed, "the check failed before any change, and no task has made it pass").hint(format!(
             "The work is kept.{log} Resume the plan with a task that mends the check; one that it comes after must be `staged`."
         ))
@@ -181,9 +236,13 @@ impl Ledger {
         if let Some((base, commit)) = progress.change() {
             let has_own_commits = progress.head.as_ref() != Some(&base);
             let own = if has_own_commits { self.job().git.repo.messages(&base, &commit).await? } else { Vec::new() };
+            let message = match progress.is_replayed {
+                true => Wording::Kept,
+                false => Wording::New(commit_message(&state, progress, &own)),
+            };
             piece = Some(Piece {
                 id: state.id().clone(),
-                change: Change { task, base, commit, message: commit_message(&state, progress, &own) },
+                change: Change { task, base, commit, message },
                 files: progress.files_changed.clone(),
                 check: state.task().check.clone(),
                 has_model: state.task().needs_model(),
@@ -213,7 +272,6 @@ impl Ledger {
     }
 
     /// Moves the branch to checked work, and completes `members`. Gives one that has been stopped in place of that.
-    /// If the user has taken over the branch, the plan goes on under a new name.
     pub async fn land(&mut self, members: &[usize], stacked: Stacked, proof: Proof) -> Result<Result<(), usize>> {
         let job = self.executor.job.clone();
         let signed = job.sign(self.tip(), &stacked.top).await?;
@@ -225,7 +283,7 @@ impl Ledger {
                 .map_err(|check| check_failure(&check))?,
         };
         let unchanged = members.iter().filter(|&&task| self.entries[task].piece.is_none());
-        let mut landing = Landing {
+        let landing = Landing {
             branch: self.plan.branch().unwrap_or(&job.request.branch).clone(),
             tip,
             check: proof.result_of(job.request.check.as_ref()).cloned(),
@@ -237,12 +295,25 @@ impl Ledger {
                 })
                 .collect(),
             unchanged: unchanged.map(|&task| self.id(task).clone()).collect(),
+            seats: Vec::new(),
         };
+        self.move_branch(landing, members, proof).await
+    }
+
+    /// If the user has taken over the branch, the plan goes on under a new name.
+    pub(super) async fn move_branch(
+        &mut self,
+        mut landing: Landing,
+        members: &[usize],
+        proof: Proof,
+    ) -> Result<Result<(), usize>> {
+        let job = self.executor.job.clone();
         for number in 2.. {
             let judged = members.iter().map(|&task| self.entries[task].version.clone()).collect();
             match land(&job, &self.plan, landing.clone(), judged, proof.clone()).await {
                 Err(failure) if failure.code == Code::BranchInUse && number < 100 => {
                     landing.branch = format!("brant/{}-{number}", job.id);
+                    landing.seats.iter_mut().for_each(|(_, seat)| seat.branch.clone_from(&landing.branch));
                     let message = format!("{failure}, so the plan went on in `{}`", landing.branch);
                     self.executor.warn(NoticeCode::BranchTaken, message).await?;
                     for &task in members {
@@ -260,97 +331,9 @@ impl Ledger {
         }
         Ok(Ok(()))
     }
-
-    /// Readies a rejected task for another try on the new base, or ends it and says why.
-    pub async fn send_back(&mut self, Rejection { task, onto, reason }: Rejection) -> Result<Result<(), Failure>> {
-        let executor = Executor { id: self.id(task).clone(), ..self.executor.clone() };
-        let (job, id) = (&executor.job, &executor.id);
-        let mut record = Record::read(job.store(), id).await?;
-        let mut progress = record.progress.clone();
-        let own_errors = if let Reason::GroupCheck(_, own) = &reason { Some(own.clone()) } else { None };
-        let failure = match reason {
-            Reason::Conflict(paths) => conflict_failure(&paths),
-            Reason::Findings { failure, news, left } => {
-                progress.tell_findings(record.state().task(), left);
-                progress.news = Some(news);
-                failure
-            }
-            Reason::Check(mut check) | Reason::GroupCheck(mut check, _) => {
-                check.log = executor.copy_log("check", &check.log).await.unwrap_or(check.log);
-                progress.news =
-                    Some(own_errors.map_or_else(|| returned_for_check(&check), |own| returned_for_group(&check, &own)));
-                let is_the_bases = self.red().is_some_and(|red| red.command == check.command);
-                let failure = if is_the_bases { self.red_base_failure() } else { check_failure(&check) };
-                progress.check = Some(check);
-                failure
-            }
-        };
-        let mut has_try = record.state().returns() < job.config().budget.returns + progress.free_returns;
-        if has_try && record.state().task().needs_model() {
-            has_try = rebase(&executor, &mut progress, onto).await?;
-        } else if has_try {
-            // A command or a rewrite would only do the same again.
-            let base = progress.base.as_ref().unwrap_or(&onto);
-            let has_moved =
-                failure.code != Code::FindingsLeft && !job.git.repo.changed_paths(base, &onto).await?.is_empty();
-            has_try = failure.code == Code::Conflict || has_moved;
-            progress.news = None;
-            progress.had_changes = true;
-            job.git.keep([(start_ref(id), onto)]).await?;
-        }
-        if !has_try && try_again(job, &mut record, &failure, earlier_attempt(&failure, &progress)).await? {
-            return Ok(Ok(()));
-        }
-        let files = progress.commit.clone().or(progress.head.clone()).filter(|_| has_try);
-        let transition = match has_try {
-            true => Transition::SendBack(Box::new(progress), failure.clone()),
-            false => Transition::Reject(progress.check, failure.clone()),
-        };
-        match record.try_step(transition).await? {
-            Err(Refusal::Stopped(_, why)) => return Ok(Err(why)),
-            stepped => stepped.map_err(Refusal::failure)?,
-        }
-        let Some(files) = files else { return Ok(Err(failure)) };
-        job.git.keep([(task_ref(id), files)]).await.map(Ok)
-    }
 }
 
 fn without_prompt(task: &Task) -> Task {
     let action = if task.needs_model() { Action::Prompt(String::new()) } else { task.action.clone() };
     Task { action, ..task.clone() }
-}
-
-/// Moves a model's work onto a new base, and adds its conflicts to the news. Returns whether a model can settle those.
-async fn rebase(executor: &Executor, progress: &mut Progress, onto: Oid) -> Result<bool> {
-    let git = &executor.job.git;
-    let change = progress.change().unwrap_or_else(|| (onto.clone(), onto.clone()));
-    let (commit, conflicts) = git.rebase(&executor.id, change, onto.clone()).await?;
-    let mut unmarked = Vec::new();
-    for path in &conflicts {
-        match text::decode(&git.repo.read_file(&commit, path).await?.unwrap_or_default()) {
-            None => return Ok(false),
-            Some((content, _)) if !content.contains("<<<<<<< ") => unmarked.push(path.clone()),
-            Some(_) => {}
-        }
-    }
-    if !unmarked.is_empty() {
-        let message =
-            format!("one task changed what another deleted or renamed, and the worker chose: {}", some_of(&unmarked));
-        executor.warn(NoticeCode::UnmarkedConflict, message).await?;
-    }
-    if !conflicts.is_empty() {
-        let news =
-            format!("{}\n\n{}", returned_for_conflict(&conflicts, &unmarked), progress.news.take().unwrap_or_default());
-        progress.news = Some(news.trim().to_owned());
-    }
-    progress.conflicts = conflicts;
-    progress.base = Some(onto.clone());
-    progress.head = Some(onto);
-    describe_work(&git.repo, progress, commit).await?;
-    progress.had_changes = progress.commit.is_some();
-    Ok(true)
-}
-
-fn conflict_failure(paths: &[String]) -> Failure {
-    Failure::new(Code::Conflict, format!("the work conflicts with other tasks' in {}", some_of(paths)))
 }

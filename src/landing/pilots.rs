@@ -40,7 +40,7 @@ impl Pilots {
         let own = &ledger.entries[task].task;
         self.0
             .get(own.family())
-            .filter(|pilots| own.sweep.is_none() && !pilots.contains(&task))
+            .filter(|pilots| own.sweep.is_none() && ledger.entries[task].turn.is_none() && !pilots.contains(&task))
             .map_or(&[], Vec::as_slice)
     }
 

@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::ledger::Ledger;
+use super::ledger::{Ledger, Standing};
 use crate::agent::messages;
 use crate::git::Repo;
 use crate::job::{Job, Record, Survey};
@@ -59,10 +59,28 @@ impl Ledger {
         Ok(move |path: &str| !protected.covers(path) && fixed_scope.as_ref().is_none_or(|scope| scope.covers(path)))
     }
 
-    /// A search is about the task's scope. A command's verdict is about all that it reports.
+    /// A search is about the task's scope. A command's verdict is about all that it reports. Neither is about
+    /// the items that the user has rejected or settled.
     fn left_for<'a>(&self, template: usize, items: &[usize], survey: &'a Survey) -> Result<Vec<&'a Diagnostic>> {
         let (findings, may_change) = (self.findings_for(template, items, survey)?, self.reach_of(template)?);
-        Ok(findings.iter().filter(|finding| survey.found.has_failed || may_change(&finding.path)).collect())
+        let decided: Vec<_> =
+            items.iter().copied().filter(|&it| self.entries[it].standing != Standing::Wanted).collect();
+        let waived: HashSet<_> = self.items_of(&decided).iter().map(|item| item.path.as_str()).collect();
+        let grouping = Grouping::of(self.sweep_of(template)?)?;
+        let counts =
+            |path: &str| (survey.found.has_failed || may_change(path)) && !waived.contains(grouping.item_of(path));
+        Ok(findings.iter().filter(|finding| counts(&finding.path)).collect())
+    }
+
+    /// Keeps what a survey has found, for whoever looks at the plan.
+    pub async fn note_findings(&self, template: usize, items: &[usize], survey: &Survey) -> Result<()> {
+        const KEPT: usize = 200;
+        let left = self.left_for(template, items, survey)?;
+        let mut record = Record::read(self.job().store(), self.id(template)).await?;
+        record.progress.left_count = left.len();
+        record.progress.left = left.iter().take(KEPT).map(|finding| finding.brief()).collect();
+        // It may have been stopped meanwhile.
+        record.try_step(Transition::Report(Box::new(record.progress.clone()))).await.map(drop)
     }
 
     pub async fn next_round(&mut self, members: Members<'_>, survey: &Survey) -> Result<Turn> {
@@ -107,8 +125,11 @@ impl Ledger {
             findings: Vec::new(),
             was_failure: survey.found.has_failed,
         };
-        let born =
-            make_items(self.job(), record.state().task(), &pattern, grouping.divide(&fresh), is_in_group).await?;
+        let mut template_task = record.state().task().clone();
+        if let Action::Prompt(prompt) = &mut template_task.action {
+            *prompt = messages::with_hints(prompt, &record.progress.hints);
+        }
+        let born = make_items(self.job(), &template_task, &pattern, grouping.divide(&fresh), is_in_group).await?;
         if self.entries.len() + born.len() > MAX_TASKS {
             let message = format!("{} would give the plan more than 10,000 tasks", pattern.source);
             return Ok(Turn::Stuck(

@@ -7,6 +7,7 @@ mod findings;
 mod ids;
 mod notice;
 mod outcome;
+mod overview;
 mod plan;
 mod scope;
 mod timeline;
@@ -23,6 +24,7 @@ pub use notice::{Notice, NoticeCode};
 pub use outcome::{
     Build, CheckResult, FileStat, Listing, Origin, Outcome, PlanOutcome, SandboxLevel, Status, Usage, Work,
 };
+pub use overview::{BranchState, Need, NeedKind, Overview, Remaining, SweepReport, SweepRound};
 pub(crate) use plan::Added;
 pub use plan::{Action, Budget, Fix, Guards, Plan, Rewrite, Task};
 pub(crate) use scope::{Globs, Scope, is_lock_file};

@@ -133,13 +133,40 @@ pub enum NoticeCode {
 }
 
 impl NoticeCode {
+    /// Whether a guard gives it.
+    pub(crate) fn is_weakening(self) -> bool {
+        matches!(
+            self,
+            Self::TestsRemoved
+                | Self::SuppressionAdded
+                | Self::CheckChanged
+                | Self::FileGutted
+                | Self::ChangeReverted
+                | Self::FewerTests
+        )
+    }
+
+    /// Whether it is no longer true once the task's work is done again.
+    pub(crate) fn ends_with_the_attempt(self) -> bool {
+        self.is_weakening()
+            || matches!(
+                self,
+                Self::CheckBroken
+                    | Self::EditNotRun
+                    | Self::LinkLeavesRepository
+                    | Self::NothingLeftToChange
+                    | Self::RewriteIncomplete
+                    | Self::Settled
+                    | Self::UnmarkedConflict
+            )
+    }
+
     /// Whether it is no longer true once the work is resumed.
     pub(crate) fn ends_with_the_run(self) -> bool {
         matches!(
             self,
             Self::FindingsReturned
                 | Self::NotApplied
-                | Self::BranchOutdated
                 | Self::TasksLeftOut
                 | Self::NotSquashed
                 | Self::KeptForRetry

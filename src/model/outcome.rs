@@ -223,7 +223,7 @@ pub struct Listing {
     /// Every plan.
     pub plans: Vec<PlanOutcome>,
     /// Where and when each of them was done.
-    #[serde(default)]
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub origins: BTreeMap<Id, Origin>,
 }
 

@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::handle::Orchestrator;
-use crate::git::{attempt_ref, refs_of};
+use crate::git::{attempt_ref, refs_of, tips_folder};
 use crate::model::{Id, Result, Status, Work};
 use crate::policy::lifecycle::TaskState;
 use crate::worktree::sweep;
@@ -61,7 +61,7 @@ impl Orchestrator {
         for id in self.store().idle_jobs(DAY * cleanup.older_than_days.unwrap_or(self.config().retention.days)).await? {
             let is_safe = |task: &TaskState| {
                 let has_nothing = task.progress().commit.is_none() && !task.is_open() && !task.may_have_more_work();
-                task.status() == Status::Completed || task.is_applied() || has_nothing
+                task.status() == Status::Completed || task.is_applied() || task.is_left_out() || has_nothing
             };
             let is_over = !self.store().is_alive(&id);
             match (is_over, cleanup.unlanded || self.store().tasks_of(&id).await?.iter().all(is_safe)) {
@@ -86,23 +86,26 @@ impl Orchestrator {
     pub(super) async fn remove(&self, id: &Id, unlanded: bool) -> Result<bool> {
         let work = self.store().work(id).await?;
         let Some(_lock) = self.store().try_lock(id)? else { return Ok(false) };
-        let (tasks, job) = (self.store().tasks_of(id).await?, self.job(id).await?);
+        let (tasks, job) = (self.store().all_tasks_of(id).await?, self.job(id).await?);
         let ids: Vec<_> = tasks.iter().map(TaskState::id).filter(|task| *task != id).chain([id]).collect();
         if job.repo.is_dir() {
             let git = self.git_of(&job).await?;
-            // Without a repository of the user's, the record is the only way to the work.
-            if git.repo.is_private && !unlanded && work.change().is_some() && !is_applied(&work) {
+            // Without a repository of the user's, or on a snapshot, `land` is the only way to take the work.
+            let needs_record = git.repo.is_private || git.repo.has_snapshot(&job.request.base).await.unwrap_or(false);
+            if needs_record && !unlanded && work.change().is_some() && !is_applied(&work) {
                 return Ok(false);
             }
             for task in tasks.iter().filter(|task| task.may_have_more_work()) {
                 git.recover(task.id()).await?;
             }
             let attempts = |task: &TaskState| {
-                (1..=task.progress().earlier_attempts)
+                (1..=task.progress().earlier_attempts + 1)
                     .map(|attempt| attempt_ref(task.id(), attempt))
                     .collect::<Vec<_>>()
             };
-            git.forget(ids.iter().flat_map(|id| refs_of(id)).chain(tasks.iter().flat_map(attempts)).collect()).await?;
+            let tips = git.repo.refs_in(&tips_folder(id)).await?;
+            let own = ids.iter().flat_map(|id| refs_of(id));
+            git.forget(own.chain(tasks.iter().flat_map(attempts)).chain(tips).collect()).await?;
         }
         for id in ids {
             let _ = std::fs::remove_dir_all(self.store().logs(id));

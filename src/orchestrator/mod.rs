@@ -4,6 +4,7 @@ mod check_trial;
 mod cleanup;
 mod clues;
 mod control;
+mod correct;
 #[cfg(test)]
 mod crashes;
 mod dispatch;
@@ -13,15 +14,18 @@ mod evolve;
 mod fleet;
 mod handle;
 mod launch;
+mod overview;
 mod preview;
 mod results;
 mod resume;
+mod revise;
 mod session;
 mod timeline;
 mod watch;
 
 pub use check_trial::{CheckTrial, Setting};
 pub use cleanup::{Cleanup, Cleared};
+pub use correct::Retry;
 pub use doctor::{Finding, Health};
 pub use handle::{Builder, Options, Orchestrator};
 pub use preview::{PlannedTask, Preview};

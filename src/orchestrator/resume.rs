@@ -1,18 +1,14 @@
 //! Takes up work that was interrupted, cancelled or failed.
 
-use std::collections::{HashMap, HashSet};
 use std::time::Duration;
 
-use super::dispatch::expand;
 use super::handle::Orchestrator;
 use crate::config::{Config, StoredEnvironment};
-use crate::fleet;
-use crate::git::Base;
 use crate::job::{Engines, Job, abandon_task};
-use crate::landing::{abandon_plan, settle};
-use crate::model::{Code, Evolution, Failure, Id, Plan, Result, Status, Task};
+use crate::landing::{abandon_plan, moved_branch, settle};
+use crate::model::{Code, Evolution, Failure, Id, Plan, Result, Status};
 use crate::policy;
-use crate::policy::lifecycle::{PlanPhase, PlanTransition, Refusal, TaskPhase, TaskState, Transition};
+use crate::policy::lifecycle::{Intent, PlanPhase, PlanTransition, Refusal, TaskPhase, TaskState, Transition};
 use crate::store::Lock;
 use crate::telemetry::spans;
 
@@ -23,14 +19,15 @@ const SAVING_PATIENCE: Duration = Duration::from_secs(30);
 
 /// What becomes of the tasks that had ended without success.
 #[derive(Clone, Copy, PartialEq)]
-enum Failures {
+pub(super) enum Failures {
     Retry,
     Keep,
 }
 
 impl Orchestrator {
     /// Continues a task or plan from its last finished step, and returns its id. Tasks that failed or
-    /// were skipped are tried again with a new budget. A plan's task resumes its whole plan.
+    /// were skipped are tried again with a new budget, and rejected ones are not. A plan's task resumes its whole plan.
+    /// What the user has done to a plan's branch is built on, if the check passes on it.
     ///
     /// With `edited`, that becomes the plan. Tasks that have landed are kept by name, and so is the
     /// progress of those whose prompt, command or rewrite is unchanged.
@@ -80,12 +77,17 @@ impl Orchestrator {
 
     async fn go_on(&self, id: &str, edited: Option<Plan>, failures: Failures) -> Result<Id> {
         let store = self.store();
-        let id = store.job(&self.resolve(id).await?).await?.id;
-        let patience = if store.work(&id).await?.status().is_finished() { SAVING_PATIENCE } else { LOCK_PATIENCE };
-        let lock = tokio::time::timeout(patience, store.lock(&id)).await.map_err(|_| is_running(&id))??;
-        let mut job = self.open_job(&id).await?;
+        let (mut job, lock) = self.take_job(&self.resolve(id).await?).await?;
+        let id = job.id.clone();
+        let mut moved = None;
         if id.is_plan() {
-            settle(&job).await?;
+            moved = moved_branch(&job.git.repo, &id, &store.plan(&id).await?).await?;
+        }
+        let is_completed = store.work(&id).await?.status() == Status::Completed;
+        if let Some((branch, _)) =
+            moved.as_ref().filter(|_| failures == Failures::Retry && (!is_completed || edited.is_some()))
+        {
+            require_unused(&job, branch).await?;
         }
         match edited {
             Some(plan) if id.is_plan() && job.request.evolve.is_none() => self.revise(&mut job, plan).await?,
@@ -93,22 +95,52 @@ impl Orchestrator {
                 return Err(Failure::new(Code::InvalidInput, format!("{id} has no plan file"))
                     .hint("Resume it without a file."));
             }
-            None if store.work(&id).await?.status() == Status::Completed => return Ok(id),
+            None if is_completed && moved.is_none() => return Ok(id),
             None if failures == Failures::Keep && !store.is_open(&id).await? => return Ok(id),
             None => {}
         }
         let mut open = store.tasks_of(&id).await?;
-        open.retain(|task| task.phase() != TaskPhase::Completed);
+        open.retain(|task| task.phase() != TaskPhase::Completed && !task.is_left_out() && !task.awaits_the_user());
         let needs_worker = |task: &&TaskState| !task.is_reviewed() || id.is_plan();
         let mut to_do: Vec<_> = open.iter().filter(needs_worker).map(|task| task.task().clone()).collect();
         if let Some(evolve) = &job.request.evolve {
-            // It decides for itself which candidates go on, and makes more.
-            open.clear();
+            // It makes more candidates.
             to_do = vec![policy::evolve::task(evolve, &Evolution::default(), None, 0)];
         }
         job.engines = self.engine_for(&to_do).await?;
+        if id.is_plan() && store.has_intents(&id).await? {
+            self.add_spare_engines(&mut job).await?;
+        }
+        // Failures stay as they are until it is known what the user has done to the branch.
+        let intent = moved.map(|_| if failures == Failures::Retry { Intent::Resume } else { Intent::Follow });
+        self.restart(job, lock, failures, intent).await
+    }
 
-        let span = match &open[..] {
+    /// The job that `id` belongs to, with its lock, and with no landing half done.
+    pub(super) async fn take_job(&self, id: &Id) -> Result<(Job, Lock)> {
+        let store = self.store();
+        let id = store.job(id).await?.id;
+        let patience = if store.work(&id).await?.status().is_finished() { SAVING_PATIENCE } else { LOCK_PATIENCE };
+        let lock = tokio::time::timeout(patience, store.lock(&id)).await.map_err(|_| is_running(&id))??;
+        let job = self.open_job(&id).await?;
+        if id.is_plan() {
+            settle(&job).await?;
+        }
+        Ok((job, lock))
+    }
+
+    /// Any task may have to go back to its worker in a correction. One that finds no engine fails, and can be resumed.
+    pub(super) async fn add_spare_engines(&self, job: &mut Job) -> Result<()> {
+        let tasks: Vec<_> = self.store().tasks_of(&job.id).await?.iter().map(|task| task.task().clone()).collect();
+        job.engines.0.extend(self.engine_for(&tasks).await.unwrap_or_default().0);
+        Ok(())
+    }
+
+    /// Puts a job back in line, and launches it. With an intent, that decides what becomes of its failures.
+    pub(super) async fn restart(&self, job: Job, lock: Lock, failures: Failures, intent: Option<Intent>) -> Result<Id> {
+        let (store, id) = (self.store(), job.id.clone());
+        let mut tasks = store.tasks_of(&id).await?;
+        let span = match &tasks[..] {
             [task] if !id.is_plan() => spans::task(&id, task.task().traced_name(), task.task().action.kind()),
             _ => spans::plan(&id),
         };
@@ -119,92 +151,31 @@ impl Orchestrator {
             let caller = self.shared.is_daemon.then(|| StoredEnvironment::of(&self.config().env));
             store.set_caller(&id, caller.as_ref()).await?;
         }
-        for task in open.iter().filter(|task| failures == Failures::Retry || task.error().is_none()) {
-            store
-                .transition(task.version(), Transition::Resume { sandbox, trace_id: trace_id.clone() })
-                .await?
-                .map_err(Refusal::failure)?;
+        let retries = failures == Failures::Retry && intent.is_none();
+        let goes_on =
+            |task: &TaskState| if task.error().is_some() { retries && !task.awaits_the_user() } else { task.is_open() };
+        // An optimisation decides for itself which candidates go on.
+        tasks.retain(|task| goes_on(task) && job.request.evolve.is_none());
+        for task in tasks {
+            let resume = Transition::Resume { sandbox, trace_id: trace_id.clone() };
+            store.transition(task.version(), resume).await?.map_err(Refusal::failure)?;
         }
-        if id.is_plan() {
-            let plan = store.plan(&id).await?;
-            if failures == Failures::Retry || plan.phase() != PlanPhase::Stopping {
-                store
-                    .plan_transition(plan.version(), PlanTransition::Resume { sandbox, trace_id })
-                    .await?
-                    .map_err(Refusal::failure)?;
-            }
+        if id.is_plan() && (failures == Failures::Retry || store.plan(&id).await?.phase() != PlanPhase::Stopping) {
+            let steps =
+                [PlanTransition::Resume { sandbox, trace_id }].into_iter().chain(intent.map(PlanTransition::Intend));
+            store.replan(&id, &job.request, steps.collect()).await?;
         }
         self.launch(job, lock, span).await.map(|()| id)
     }
+}
 
-    async fn revise(&self, job: &mut Job, mut plan: Plan) -> Result<()> {
-        if plan.branch.take().is_some_and(|branch| branch != job.request.branch) {
-            let failure = Failure::new(
-                Code::InvalidPlan,
-                format!("the plan's branch is `{}`, and can't be changed", job.request.branch),
-            );
-            return Err(failure.hint("Restore `branch`, or run the file as a new plan."));
-        }
-        let (tasks, graph) = expand(&plan, &job.git.repo, &Base::committed(job.request.base.clone())).await?;
-        let known = self.store().tasks_of(&job.id).await?;
-        let mut known: HashMap<_, _> = known.into_iter().map(|task| (task.task().name.clone(), task)).collect();
-        let has_landed = |old: &TaskState| old.phase() == TaskPhase::Completed;
-        let (mut kept, mut new, mut dropped) = (Vec::new(), Vec::new(), Vec::new());
-        let is_same = |old: &TaskState, task: &Task| task.action == old.task().action && task.sweep == old.task().sweep;
-        // A sweep with a new prompt keeps the work that is waiting to land.
-        let is_reworded = |task: &&Task| {
-            known
-                .get(&task.name)
-                .is_some_and(|old| task.sweep == old.task().sweep && task.needs_model() && !is_same(old, task))
-        };
-        let reworded: HashSet<_> = tasks.iter().filter(is_reworded).map(|task| task.name.clone()).collect();
-        for (place, task) in tasks.into_iter().enumerate() {
-            match known.remove(&task.name) {
-                Some(old) if is_same(&old, &task) || has_landed(&old) => kept.push((old.version(), task)),
-                old => {
-                    dropped.extend(old);
-                    new.push(
-                        TaskState::new(Id::for_task(), task, Some(job.id.clone()), job.host.level(), "")
-                            .in_group(graph.group(place).len() > 1),
-                    );
-                }
-            }
-        }
-        // What the plan added to its tasks stays for as long as they do.
-        let mut names: HashSet<_> = kept.iter().map(|(_, task)| task.name.clone()).collect();
-        let mut others: Vec<_> = known.into_values().collect();
-        others.sort_by_key(|old| old.task().item().is_none());
-        for old in others {
-            let task = old.task();
-            let is_waiting = old.is_reviewed()
-                && !has_landed(&old)
-                && old.error().is_none_or(|why| matches!(why.code, Code::DependencyFailed | Code::Cancelled));
-            let has_sweep = names.contains(task.family()) || (is_waiting && reworded.contains(task.family()));
-            let has_roots = task.after.iter().all(|name| names.contains(name)) && (task.item().is_none() || has_sweep);
-            if task.added.is_some() && has_roots {
-                names.insert(task.name.clone());
-                kept.push((old.version(), task.clone()));
-                continue;
-            }
-            match has_landed(&old) {
-                true => kept.push((
-                    old.version(),
-                    Task { after: Vec::new(), session: None, check: None, staged: false, ..old.task().clone() },
-                )),
-                false => dropped.push(old),
-            }
-        }
-        self.take_terms(plan, &mut job.request);
-        for old in dropped {
-            // Its ref stays, and must have all of its work.
-            if old.may_have_more_work() {
-                job.git.recover(old.id()).await?;
-            }
-            Box::pin(fleet::call_off(&self.services, &mut old.progress().ticket.clone())).await;
-        }
-        let kept = kept.into_iter().map(|(version, task)| (version, Transition::Redefine(Box::new(task)))).collect();
-        self.store().revise(&job.id, &job.request, kept, new).await
+/// Refuses before any work is done, since that work could not land.
+pub(super) async fn require_unused(job: &Job, branch: &str) -> Result<()> {
+    if !job.git.repo.is_checked_out(branch).await? {
+        return Ok(());
     }
+    Err(Failure::new(Code::BranchInUse, format!("`{branch}` is checked out, and brant never moves such a branch"))
+        .hint("Commit your changes, leave it with `git switch -` or `git switch --detach`, and run this again."))
 }
 
 fn is_running(job: &Id) -> Failure {

@@ -122,7 +122,9 @@ struct Watcher {
 impl Watcher {
     async fn is_over(&mut self) -> Result<bool> {
         let store = &self.services.store;
-        if !store.is_open(&self.id).await? {
+        // The correction comes first, since it is carried out in the write that opens its tasks.
+        let is_corrected = self.id != self.job && store.has_intents(&self.job).await?;
+        if !is_corrected && !store.is_open(&self.id).await? {
             return Ok(true);
         }
         if store.is_alive(&self.job) {

@@ -150,7 +150,11 @@ fn first_statement(answer: &str) -> Option<String> {
     let is_whole = |part: &String| {
         part.matches('`').count().is_multiple_of(2) && part.matches('(').count() == part.matches(')').count()
     };
-    ends.into_iter().map(|end| sentence[..end].to_owned()).filter(fits).filter(is_whole).max_by_key(String::len)
+    ends.into_iter()
+        .map(|end| sentence[..end].trim_end_matches([',', ';']).to_owned())
+        .filter(fits)
+        .filter(is_whole)
+        .max_by_key(String::len)
 }
 
 /// A line without the Markdown or the label around it.

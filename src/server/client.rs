@@ -98,6 +98,7 @@ impl Daemon {
 
     /// Hands work to the daemon, which is started if need be, with this process's settings.
     pub async fn submit(orchestrator: &Orchestrator, mut submission: Submission) -> Result<(Id, Self)> {
+        submission.resolve_names(orchestrator).await?;
         submission.env =
             Some(orchestrator.config().env.iter().map(|(name, value)| (name.into(), value.into())).collect());
         submission.cwd = submission.cwd.map(std::path::absolute).transpose().or_fail(Code::NotFound, "the folder")?;

@@ -17,7 +17,7 @@ pub use client::Daemon;
 pub use daemon::{Ending, serve};
 pub use mcp::{Toolset, serve_stdio};
 pub use service::Role;
-pub use submission::Submission;
+pub use submission::{Correction, Submission};
 
 pub use crate::engine::all_failed;
 pub use crate::policy::evolve::figure;

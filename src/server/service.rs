@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use serde_json::{Value, json};
 use tokio::sync::watch;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
@@ -65,11 +66,19 @@ impl Service {
             return Err(failure
                 .hint("Run `brant stop`, so that the next daemon gets yours; its work goes on there. Or unset it."));
         }
-        if submission.resume.is_none() {
+        submission.resolve_names(&self.orchestrator).await?;
+        if submission.earlier_work().is_none() {
             submission.cwd =
                 Some(caller::folder(submission.cwd.as_ref().and_then(|dir| dir.to_str()), self.dir(), own)?);
         }
         self.orchestrator.with_config(Config::load_with(submission.dir(&self.orchestrator).await?, env)?)
+    }
+
+    /// The outcome of work that was just submitted, with a way to wait for it.
+    pub async fn accepted(&self, id: &Id) -> Result<Value> {
+        let mut outcome = json!(self.orchestrator.work(id).await?);
+        outcome["wait_command"] = caller::wait_command(id, Some(self.port), false, self.orchestrator.config()).into();
+        Ok(outcome)
     }
 
     /// Sees the submission through even if its client goes away.

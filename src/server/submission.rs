@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 use crate::model::{Code, Evolve, Failure, Fix, Id, Plan, Result, Task};
-use crate::orchestrator::{Options, Orchestrator};
+use crate::orchestrator::{Options, Orchestrator, Retry};
 
 /// The body of `POST /api/work`.
 #[derive(Clone, Default, Deserialize, Serialize)]
@@ -29,6 +29,9 @@ pub struct Submission {
     pub evolve: Option<Evolve>,
     /// The id of work to take up again, perhaps with an edited `plan`.
     pub resume: Option<String>,
+    /// A correction of work that has ended.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub correction: Option<Correction>,
     /// The revision to start from.
     pub base: Option<String>,
     /// Also put completed work into the working files.
@@ -37,10 +40,65 @@ pub struct Submission {
     pub traceparent: Option<String>,
 }
 
+/// What [`Orchestrator::retry`] and the other corrections take.
+#[derive(Clone, Deserialize, Serialize)]
+#[serde(rename_all = "snake_case", deny_unknown_fields)]
+#[expect(missing_docs, reason = "the methods of the same names say what they are")]
+pub enum Correction {
+    Retry {
+        ids: Vec<String>,
+        hint: Option<String>,
+        #[serde(default)]
+        fresh: bool,
+    },
+    Reject {
+        id: String,
+        reason: Option<String>,
+    },
+    Settle {
+        id: String,
+    },
+    Rebase {
+        id: String,
+        onto: Option<String>,
+    },
+}
+
+impl Correction {
+    fn ids(&mut self) -> &mut [String] {
+        match self {
+            Self::Retry { ids, .. } => ids,
+            Self::Reject { id, .. } | Self::Settle { id } | Self::Rebase { id, .. } => std::slice::from_mut(id),
+        }
+    }
+
+    async fn start(self, orchestrator: &Orchestrator) -> Result<Id> {
+        match self {
+            Self::Retry { ids, hint, fresh } => orchestrator.retry(&ids, Retry { hint, fresh }).await,
+            Self::Reject { id, reason } => orchestrator.reject(&id, reason.as_deref()).await,
+            Self::Settle { id } => orchestrator.settle(&id).await,
+            Self::Rebase { id, onto } => Box::pin(orchestrator.rebase(&id, onto.as_deref())).await,
+        }
+    }
+}
+
 impl Submission {
+    /// The work that it goes on with, if it starts none.
+    pub fn earlier_work(&self) -> Option<String> {
+        self.resume.clone().or_else(|| self.correction.clone()?.ids().first().cloned())
+    }
+
+    /// Puts ids in place of names, which the daemon would look for in another repository than its caller's.
+    pub async fn resolve_names(&mut self, orchestrator: &Orchestrator) -> Result<()> {
+        for id in self.resume.iter_mut().chain(self.correction.iter_mut().flat_map(Correction::ids)) {
+            *id = orchestrator.resolve(id).await?.to_string();
+        }
+        Ok(())
+    }
+
     /// The folder whose settings hold. Resumed work has its own, wherever the caller is.
     pub async fn dir(&self, orchestrator: &Orchestrator) -> Result<PathBuf> {
-        match (&self.resume, &self.cwd) {
+        match (&self.earlier_work(), &self.cwd) {
             (Some(id), _) => Ok(orchestrator.origin(id).await?.repository),
             (None, Some(dir)) => Ok(dir.clone()),
             (None, None) => {
@@ -68,7 +126,16 @@ impl Submission {
     /// Starts the work in an orchestrator that has the caller's settings.
     pub async fn start(self, orchestrator: &Orchestrator) -> Result<Id> {
         let options = self.options();
-        match (self.plan()?, self.task, self.evolve, self.resume) {
+        let plan = self.plan()?;
+        let has_more = plan.is_some() || self.task.is_some() || self.evolve.is_some() || self.resume.is_some();
+        match self.correction {
+            Some(_) if has_more || options.apply || options.base.is_some() => {
+                return Err(Failure::new(Code::InvalidInput, "a `correction` takes no other work, `apply` or `base`"));
+            }
+            Some(correction) => return Box::pin(correction.start(orchestrator)).await,
+            None => {}
+        }
+        match (plan, self.task, self.evolve, self.resume) {
             (None, Some(task), None, None) => Box::pin(orchestrator.dispatch(task, options)).await,
             (Some(plan), None, None, None) => Box::pin(orchestrator.dispatch_plan(plan, options)).await,
             (None, None, Some(evolve), None) => Box::pin(orchestrator.evolve(evolve, options)).await,
@@ -79,7 +146,7 @@ impl Submission {
             (edited, None, None, Some(id)) => orchestrator.resume(&id, edited).await,
             _ => Err(Failure::new(
                 Code::InvalidInput,
-                "give exactly one of `task`, `plan`, `fix`, `evolve` and `resume`",
+                "give exactly one of `task`, `plan`, `fix`, `evolve`, `resume` and `correction`",
             )),
         }
     }

@@ -8,7 +8,7 @@ use super::records::Request;
 use super::sessions::name_session;
 use crate::model::{EventKind, Id, Result, Status};
 use crate::policy::lifecycle::{
-    Command, Concerned, PlanState, PlanStep, PlanTransition, Refusal, TaskState, Transition, Version,
+    Amendment, Command, Concerned, PlanState, PlanStep, PlanTransition, Refusal, TaskState, Transition, Version,
 };
 
 type Judged<T> = rusqlite::Result<Result<T, Refusal>>;
@@ -58,22 +58,18 @@ impl Store {
         .await
     }
 
-    /// Gives a plan another request and new tasks, redefines those that it keeps, and drops the rest.
+    /// Gives a plan another request and new tasks, and changes those that it has.
     pub async fn revise(
         &self,
         plan: &Id,
         request: &Request,
-        kept: Vec<(Version, Transition)>,
+        steps: Vec<(Version, Transition)>,
         new: Vec<TaskState>,
     ) -> Result<()> {
         let (plan, request) = (plan.clone(), json(request));
         let revised = self.try_write(move |transaction| {
-            transaction.sql.execute("UPDATE jobs SET request = ? WHERE id = ?", [&request, plan.as_str()])?;
-            let ids = json(&kept.iter().map(|(version, _)| &version.id).collect::<Vec<_>>());
-            let sql =
-                "DELETE FROM work WHERE job_id = ? AND task IS NOT NULL AND id NOT IN (SELECT value FROM json_each(?))";
-            transaction.sql.execute(sql, [plan.as_str(), &ids])?;
-            for (version, transition) in kept {
+            transaction.put_request(&plan, &request)?;
+            for (version, transition) in steps {
                 if let Err(refusal) = transaction.step_task(&version, transition)? {
                     return Ok(Err(refusal));
                 }
@@ -85,6 +81,21 @@ impl Store {
 
     pub async fn transition(&self, version: Version, transition: Transition) -> Result<Result<TaskState, Refusal>> {
         self.transition_with(version, transition, None, Vec::new()).await
+    }
+
+    /// Several steps of a task in one write, for the holder of its job's lock.
+    pub async fn transitions(&self, id: &Id, transitions: Vec<Transition>) -> Result<()> {
+        let id = id.clone();
+        let stepped = self.try_write(move |transaction| {
+            for transition in transitions {
+                let version = read_task(&transaction.sql, &id)?.version();
+                if let Err(refusal) = transaction.step_task(&version, transition)? {
+                    return Ok(Err(refusal));
+                }
+            }
+            Ok(Ok(()))
+        });
+        stepped.await?.map_err(Refusal::failure)
     }
 
     /// Adds `events` in the same write, perhaps as part of a conversation.
@@ -108,17 +119,23 @@ impl Store {
         version: Version,
         transition: PlanTransition,
     ) -> Result<Result<PlanState, Refusal>> {
-        self.try_write(move |transaction| {
-            let plan = read_plan(&transaction.sql, &version.id)?;
-            let tasks = match plan.concerned_by(&transition) {
-                Concerned::All => read_tasks(&transaction.sql, &version.id)?,
-                Concerned::These(ids) => {
-                    ids.iter().map(|id| read_task(&transaction.sql, id)).collect::<Result<_, _>>()?
+        self.try_write(move |transaction| transaction.step_plan(&version, transition)).await
+    }
+
+    /// Several steps of a plan in one write, and with them its request, which has its base too.
+    pub async fn replan(&self, plan: &Id, request: &Request, transitions: Vec<PlanTransition>) -> Result<()> {
+        let (plan, request) = (plan.clone(), json(request));
+        let stepped = self.try_write(move |transaction| {
+            transaction.put_request(&plan, &request)?;
+            for transition in transitions {
+                let version = read_plan(&transaction.sql, &plan)?.version();
+                if let Err(refusal) = transaction.step_plan(&version, transition)? {
+                    return Ok(Err(refusal));
                 }
-            };
-            transaction.put_step(plan.step(version.number, transition, tasks))
-        })
-        .await
+            }
+            Ok(Ok(()))
+        });
+        stepped.await?.map_err(Refusal::failure)
     }
 }
 
@@ -127,12 +144,32 @@ impl Transaction<'_> {
         if !id.is_plan() {
             return Ok(self.put_task_step(read_task(&self.sql, id)?.obey(command))?.map(drop));
         }
-        let tasks = if matches!(command, Command::Warn(_)) { Vec::new() } else { read_tasks(&self.sql, id)? };
+        let tasks = if matches!(command, Command::Warn(_) | Command::Retract(_)) {
+            Vec::new()
+        } else {
+            read_tasks(&self.sql, id)?
+        };
         Ok(self.put_step(read_plan(&self.sql, id)?.obey(command, tasks))?.map(drop))
     }
 
+    fn step_plan(&mut self, version: &Version, transition: PlanTransition) -> Judged<PlanState> {
+        let plan = read_plan(&self.sql, &version.id)?;
+        let tasks = match plan.concerned_by(&transition) {
+            Concerned::All => read_tasks(&self.sql, &version.id)?,
+            Concerned::These(ids) => ids.iter().map(|id| read_task(&self.sql, id)).collect::<Result<_, _>>()?,
+        };
+        self.put_step(plan.step(version.number, transition, tasks))
+    }
+
+    fn put_request(&self, job: &Id, request: &str) -> rusqlite::Result<usize> {
+        self.sql.execute("UPDATE jobs SET request = ? WHERE id = ?", [request, job.as_str()])
+    }
+
     fn step_task(&mut self, version: &Version, transition: Transition) -> Judged<TaskState> {
-        let redefines = matches!(transition, Transition::Redefine(_) | Transition::InheritCheck(_));
+        let redefines = matches!(
+            transition,
+            Transition::Redefine(_) | Transition::InheritCheck(_) | Transition::Amend(Amendment::Reword { .. })
+        );
         let stepped = self.put_task_step(read_task(&self.sql, &version.id)?.step(version.number, transition))?;
         if let Some(task) = stepped.as_ref().ok().filter(|_| redefines) {
             self.sql.execute("UPDATE work SET task = ? WHERE id = ?", [&json(task.task()), task.id().as_str()])?;

@@ -94,6 +94,12 @@ impl Store {
         self.with(move |connection| connection.prepare_cached(sql)?.query_row([id.as_str()], |row| row.get(0))).await
     }
 
+    /// Whether a correction of the job has yet to reach its tasks.
+    pub async fn has_intents(&self, job: &Id) -> Result<bool> {
+        let sql = "SELECT id FROM work WHERE id = ? AND task IS NULL AND json_array_length(outcome, '$.intents') > 0";
+        Ok(!self.ids(sql, [job.to_string()]).await?.is_empty())
+    }
+
     /// The jobs of one repository, or of all, oldest first.
     pub async fn jobs(&self, checkout: Option<String>) -> Result<Vec<Id>> {
         self.ids("SELECT id FROM jobs WHERE ?1 IS NULL OR repo = ?1 ORDER BY rowid", [checkout]).await

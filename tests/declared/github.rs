@@ -75,7 +75,9 @@ fn the_presets_read_and_open_a_pull_request_only_for_clean_work() {
     assert!(text(&create(&project, &dirty).json(2)["error"]["message"]).contains("uncommitted files"));
     assert_eq!(create(&project, &clean).json(0)["data"]["stdout_tail"], "http://github.localhost/o/r/pull/8");
     assert_eq!(project.git(&["-C", "../origin", "branch", "--format=%(refname:short)"]), text(&clean["branch"]));
-    let [input] = &created.lock().unwrap()[..] else { panic!("not one pull request") };
+    run(&project, "gh_pr_create", &[&format!("id={}", text(&clean["id"])), "title=Again"]).json(0);
+    let [input, described] = &created.lock().unwrap()[..] else { panic!("not two pull requests") };
+    assert_eq!(described["body"], project.brant(&["report", text(&clean["id"])]).stdout);
     assert_eq!(
         json!([input["title"], input["body"], input["headRefName"], input["baseRefName"]]),
         json!(["-It's $5", "a\nb", clean["branch"], "main"])

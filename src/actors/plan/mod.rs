@@ -5,6 +5,7 @@
 
 mod groups;
 mod queue;
+mod starting;
 mod sweeps;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
@@ -16,16 +17,16 @@ use tokio::time::Instant;
 use tokio_util::task::AbortOnDropHandle;
 use tracing::{Instrument, Span};
 
-use crate::actors::address::{Answer, RestartBudget, run_beside, spawn, tell};
+use crate::actors::address::{Answer, RestartBudget, spawn, tell};
 use crate::actors::root::Root;
 use crate::actors::worker::Order;
-use crate::agent::Assignment;
 use crate::git::Conflict;
 use crate::job::{Job, Survey};
-use crate::landing::{Clearance, Ending, Ledger, Pilots, Round, abandon_plan};
+use crate::landing::{Ending, Ledger, Opened, Pilots, Round, Standing, abandon_plan, correct};
 use crate::model::{Code, Failure, Id, Notice, NoticeCode, Oid, OrFail, Result};
 use crate::policy::lifecycle::Command;
 use crate::policy::schedule::{Schedule, Streak};
+use crate::policy::stretches::Stretches;
 use crate::protocols::text::some_of;
 use crate::telemetry::spans;
 
@@ -50,7 +51,11 @@ pub enum Surveyed {
 }
 
 /// Runs a plan until the journal holds its result. Its workers go on while its actor is restarted.
-pub async fn run(root: Root, job: Arc<Job>, mut mail: mpsc::UnboundedReceiver<Message>) -> Result<()> {
+pub async fn run(root: Root, mut job: Arc<Job>, mut mail: mpsc::UnboundedReceiver<Message>) -> Result<()> {
+    if let Err(failure) = Box::pin(correct(&mut job)).await {
+        spans::record_failure(&Span::current(), &failure);
+        return abandon_plan(&job, failure).await;
+    }
     let mut restarts = RestartBudget::default();
     loop {
         let (answer, mut answered) = oneshot::channel();
@@ -64,7 +69,9 @@ pub async fn run(root: Root, job: Arc<Job>, mut mail: mpsc::UnboundedReceiver<Me
             }
         };
         match result {
-            Ok(()) => return Ok(()),
+            Ok(Ending::Completed) => return Ok(()),
+            // A new actor has a new mailbox, so no verdict on the plan as it was can reach it.
+            Ok(Ending::Grown) => {}
             Err(failure) if failure.code == Code::Crashed && restarts.take() => {
                 job.store().note(&job.id, format!("{failure}; restarting it")).await?
             }
@@ -84,18 +91,18 @@ struct PlanActor {
 
 struct State {
     plan: Option<Plan>,
-    answer: Option<Answer<Result<()>>>,
+    answer: Option<Answer<Result<Ending>>>,
 }
 
 impl Actor for PlanActor {
     type Msg = Message;
     type State = State;
-    type Arguments = Answer<Result<()>>;
+    type Arguments = Answer<Result<Ending>>;
 
     async fn pre_start(
         &self,
         myself: ActorRef<Message>,
-        answer: Answer<Result<()>>,
+        answer: Answer<Result<Ending>>,
     ) -> Result<State, ActorProcessingErr> {
         tell(&myself, Message::Wake);
         Ok(State { plan: None, answer: Some(answer) })
@@ -114,26 +121,13 @@ impl Actor for PlanActor {
             };
             plan.step(message).await
         };
-        match Box::pin(step).instrument(self.span.clone()).await {
-            Ok(Going::On) => {}
-            Ok(Going::Afresh) => {
-                state.plan = None;
-                tell(&myself, Message::Wake);
-            }
-            ended => {
-                state.answer.take().map(|answer| answer.send(ended.map(drop)));
-                myself.stop(None);
-            }
+        if let Some(ended) = Box::pin(step).instrument(self.span.clone()).await.transpose() {
+            state.plan = None;
+            state.answer.take().map(|answer| answer.send(ended));
+            myself.stop(None);
         }
         Ok(())
     }
-}
-
-enum Going {
-    On,
-    /// The journal has more tasks than the actor knows.
-    Afresh,
-    Completed,
 }
 
 struct Plan {
@@ -163,7 +157,8 @@ struct Plan {
     /// By the places of their own tasks.
     sweeps: BTreeMap<usize, Sweeping>,
     pilots: Pilots,
-    /// Tasks that wait for their pilots.
+    stretches: Stretches,
+    /// Tasks that wait for their pilots, or for an earlier stretch.
     grounded: Vec<usize>,
     /// The pilots' diffs, by the place of the first of them.
     examples: HashMap<usize, String>,
@@ -185,7 +180,7 @@ struct Sweeping {
 
 impl Plan {
     async fn load(myself: ActorRef<Message>, PlanActor { root, job, .. }: &PlanActor) -> Result<Self> {
-        let (ledger, schedule, ended) = Ledger::open(job).await?;
+        let Opened { ledger, schedule, stretches, ended } = Ledger::open(job).await?;
         let mut plan = Self {
             myself,
             root: root.clone(),
@@ -199,6 +194,7 @@ impl Plan {
             has_grown: false,
             ledger,
             schedule,
+            stretches,
             working: BTreeMap::new(),
             round: None,
             alarm: None,
@@ -216,7 +212,8 @@ impl Plan {
         Ok(plan)
     }
 
-    async fn step(&mut self, message: Message) -> Result<Going> {
+    /// Nothing while the plan goes on.
+    async fn step(&mut self, message: Message) -> Result<Option<Ending>> {
         match message {
             _ if self.job.stop.is_cancelled() => return Err(Failure::cancelled()),
             Message::Cancelled(id) => match self.places.get(&id).copied() {
@@ -240,17 +237,16 @@ impl Plan {
             Message::Crash => panic!("a test asked for a crash"),
         }
         if self.has_grown {
-            return Ok(Going::Afresh);
+            return Ok(Some(Ending::Grown));
         }
         self.start_tasks().await?;
         self.start_surveys()?;
         self.start_round();
         if !self.is_idle() || self.round.is_some() || !self.queue.is_empty() {
-            return Ok(Going::On);
+            return Ok(None);
         }
         match Box::pin(self.close()).await {
-            Ok(Ending::Completed) => Ok(Going::Completed),
-            Ok(Ending::Grown) => Ok(Going::Afresh),
+            Ok(ending) => Ok(Some(ending)),
             Err(failure) => self.ledger.warn_if_unapplied().await.and(Err(failure)),
         }
     }
@@ -261,11 +257,13 @@ impl Plan {
     }
 
     async fn close(&mut self) -> Result<Ending> {
-        if self.schedule.has_lost_any() {
+        self.ledger.tidy_branch(&self.schedule.graph).await?;
+        self.ledger.warn_of_left_out().await?;
+        let is_unfinished = |&task: &usize| !self.schedule.has_landed(task) && !self.ledger.entries[task].is_left_out();
+        let mut unfinished: Vec<_> = (0..self.ledger.entries.len()).filter(is_unfinished).collect();
+        if !unfinished.is_empty() {
             self.ledger.confirm_part().await?;
         }
-        let unfinished = self.ledger.entries.iter().enumerate().filter(|(task, _)| !self.schedule.has_landed(*task));
-        let mut unfinished: Vec<_> = unfinished.map(|(task, _)| task).collect();
         let mut errors = HashMap::new();
         for state in self.job.store().tasks_of(&self.job.id).await?.iter().filter(|_| !unfinished.is_empty()) {
             errors.extend(self.places.get(state.id()).zip(state.error().cloned()));
@@ -273,11 +271,14 @@ impl Plan {
         // The causes come before what was skipped for them, and a sweep's own failure says what is left.
         unfinished.sort_by_key(|task| errors.get(task).is_none_or(|error| error.code == Code::DependencyFailed));
         let mut of_sweeps = self.sweeps.keys().filter_map(|sweep| errors.get(sweep));
-        if let Some(error) = of_sweeps.find(|error| !matches!(error.code, Code::DependencyFailed | Code::Cancelled)) {
+        if let Some(error) =
+            of_sweeps.find(|error| !matches!(error.code, Code::DependencyFailed | Code::Cancelled | Code::Rejected))
+        {
             return Err(error.clone());
         }
         let names: Vec<_> = unfinished.iter().map(|&task| &self.ledger.entries[task].task.name).collect();
         match self.streak.cause() {
+            _ if names.is_empty() && self.ledger.is_rebuilding() => Err(self.ledger.red_base_failure()),
             _ if names.is_empty() => {
                 self.look_again().await?;
                 self.ledger.complete_plan(&self.schedule.graph).await
@@ -297,79 +298,6 @@ impl Plan {
                     .hint(format!("`brant show {}` gives each task's reason.", self.job.id)))
             }
         }
-    }
-
-    async fn start_tasks(&mut self) -> Result<()> {
-        let is_cleared =
-            |task: &mut usize| self.pilots.clearance(*task, &self.ledger, &self.schedule) != Clearance::Wait;
-        for task in Vec::from_iter(self.grounded.extract_if(.., is_cleared)) {
-            if self.schedule.is_open(task) {
-                self.schedule.send_back(task);
-            }
-        }
-        while self.working.len() < self.job.config().budget.workers
-            && self.streak.cause().is_none()
-            && let Some(task) = self.schedule.start_next()
-        {
-            if self.sweeps.contains_key(&task) {
-                self.begin_sweep(task).await?;
-                continue;
-            }
-            if !self.follow_pilots(task).await? {
-                continue;
-            }
-            // The branch's tip, with the unlanded work on top that the task builds on.
-            let start = match self.ledger.entries[task].restart_from.take() {
-                Some(start) => watch::channel(start).1,
-                None => match self.ledger.stack_for(task, &self.schedule.graph.builds_on(task)).await? {
-                    None => self.tip.subscribe(),
-                    Some(Ok(stacked)) => watch::channel(stacked.top).1,
-                    Some(Err(conflict)) => {
-                        self.schedule.send_back(task);
-                        self.send_back(conflict.into()).await?;
-                        continue;
-                    }
-                },
-            };
-            let entry = &mut self.ledger.entries[task];
-            let id = &entry.version.id;
-            let span = entry
-                .span
-                .get_or_insert_with(|| spans::Lasting(spans::task(id, &entry.task.name, entry.task.action.kind())))
-                .0
-                .clone();
-            let worked = self.root.assign(Assignment::new(&self.job, id, entry.session.as_deref(), start, span));
-            self.working
-                .insert(task, run_beside(&self.myself, worked, move |recorded| Message::Worked(task, recorded)));
-        }
-        Ok(())
-    }
-
-    /// Returns whether the task may start.
-    async fn follow_pilots(&mut self, task: usize) -> Result<bool> {
-        match self.pilots.clearance(task, &self.ledger, &self.schedule) {
-            Clearance::Wait => self.grounded.push(task),
-            Clearance::Never => {
-                let why = Failure::new(Code::DependencyFailed, "none of the pilots that went ahead of it succeeded");
-                self.stop(task, Command::Stop, why.hint("See why they failed, and resume with a better prompt."))
-                    .await?;
-                self.lose(task).await?;
-            }
-            Clearance::Go => {
-                let pilots = self.pilots.ahead_of(task, &self.ledger);
-                let Some(&first) = pilots.first().filter(|_| self.ledger.entries[task].task.needs_model()) else {
-                    return Ok(true);
-                };
-                if !self.examples.contains_key(&first) {
-                    self.examples.insert(first, self.ledger.examples(pilots, &self.schedule).await?);
-                }
-                if !self.examples[&first].is_empty() {
-                    self.ledger.show_examples(task, &self.examples[&first]).await?;
-                }
-                return Ok(true);
-            }
-        }
-        Ok(false)
     }
 
     async fn take_result(&mut self, task: usize) -> Result<()> {
@@ -411,12 +339,34 @@ impl Plan {
         self.lose(task).await
     }
 
+    /// Tasks are rejected only while nothing is at work.
+    async fn leave_out(&mut self, rejected: usize, name: &str) -> Result<()> {
+        let cause = Failure::new(Code::DependencyFailed, format!("it can't land without `{name}`, which was rejected"))
+            .hint(format!("`brant settle {}` lets it go on without that task.", self.ledger.id(rejected)));
+        let mut pending = self.schedule.lose(rejected);
+        while let Some(task) = pending.pop() {
+            if self.ledger.command(task, Command::LeaveOut(cause.clone())).await? {
+                self.ledger.entries[task].standing = Standing::LeftOut;
+            }
+            // Nothing would judge the items of a sweep that is left out.
+            for &item in self.sweeps.get(&task).iter().flat_map(|sweep| &sweep.items) {
+                if self.schedule.is_open(item) {
+                    pending.extend(self.schedule.lose(item).into_iter().chain([item]));
+                }
+            }
+        }
+        Ok(())
+    }
+
     /// Gives up on all that need a task which has ended. Workers of its group go on if a retry can reuse their work.
     async fn lose(&mut self, task: usize) -> Result<()> {
         if self.schedule.is_lost(task) {
             return Ok(());
         }
         let name = self.ledger.entries[task].task.name.clone();
+        if self.ledger.entries[task].standing == Standing::Rejected {
+            return self.leave_out(task, &name).await;
+        }
         let cause =
             Failure::new(Code::DependencyFailed, format!("it can't land without `{name}`, which did not complete"));
         // Nothing would judge the items of a sweep that has ended.

@@ -59,10 +59,14 @@ impl Plan {
         let mut waiting: BTreeMap<_, _> =
             std::mem::take(&mut self.held).into_iter().map(|(task, mends)| (task, Some(mends))).collect();
         waiting.extend(self.queue.drain(..).map(|task| (task, (graph.groups.len() == 1).then_some(true))));
+        // In the plan's order, so that the result doesn't depend on who was quickest. Work that lands again keeps its own.
+        let mut waiting = Vec::from_iter(waiting);
+        waiting.sort_by_key(|(task, _)| {
+            graph.group(*task).iter().filter_map(|&it| self.ledger.entries[it].turn).min().unwrap_or(u32::MAX)
+        });
         let trial = Trial {
             executor: self.ledger.executor.clone(),
             tip: self.ledger.tip().clone(),
-            // In the plan's order, so that the result doesn't depend on who was quickest.
             units: waiting.into_iter().map(|(task, mends)| self.ledger.unit(task, graph, mends)).collect(),
             red: self.ledger.red().cloned(),
             is_last: self.is_last_round,

@@ -10,7 +10,7 @@ use super::{Message, Plan, Surveyed, Sweeping};
 use crate::actors::address::run_beside;
 use crate::agent::messages::returned_for_findings;
 use crate::job::{Executor, Survey};
-use crate::landing::{Clearance, Ledger, Members, Reason, Rejection, Turn, findings_left};
+use crate::landing::{Clearance, Ledger, Members, Reason, Rejection, Standing, Turn, findings_left};
 use crate::model::{Failure, Result};
 use crate::policy::sweep::{Grouping, has_own};
 
@@ -34,6 +34,10 @@ impl Plan {
 
     /// Returns whether the task is an item, which must wait for its sweep's next survey.
     pub(super) fn await_survey(&mut self, task: usize) -> bool {
+        // An item that lands again keeps its place in line, and its sweep looks at all of them afterwards.
+        if self.ledger.entries[task].turn.is_some() && self.schedule.graph.group(task).len() == 1 {
+            return false;
+        }
         let sweep = self.sweeps.iter_mut().find(|(_, sweep)| sweep.items.binary_search(&task).is_ok());
         let sweep = sweep.filter(|(place, _)| self.schedule.is_open(**place));
         sweep.map(|(_, sweep)| sweep.unjudged.insert(task)).is_some()
@@ -107,6 +111,7 @@ impl Plan {
             Surveyed::Found(survey) => survey,
         };
         self.sweeps.entry(place).or_default().latest = Some(survey.clone());
+        self.ledger.note_findings(place, &self.sweeps[&place].items, &survey).await?;
         let was_whole = self.is_in_group(place) || self.sweeps[&place].unjudged.is_empty();
         self.judge_items(place, &survey).await?;
         // Work that is not going to land may have hidden findings, or caused some.
@@ -173,7 +178,8 @@ impl Plan {
     }
 
     pub(super) async fn look_again(&self) -> Result<()> {
-        for (&place, sweep) in &self.sweeps {
+        let is_wanted = |(place, _): &(&usize, _)| self.ledger.entries[**place].standing == Standing::Wanted;
+        for (&place, sweep) in self.sweeps.iter().filter(is_wanted) {
             self.ledger.look_again(place, &sweep.items, sweep.latest.as_ref().map(|survey| &survey.tree)).await?;
         }
         Ok(())

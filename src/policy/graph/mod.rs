@@ -6,6 +6,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 pub use expand::{ITEM, MAX_TASKS, expand, instance, instances, validate};
 
+use super::lifecycle::TaskState;
 use crate::model::{Code, Failure, Result, Task, did_you_mean};
 
 /// Each dependency costs memory, and `for_each` after `for_each` multiplies them.
@@ -61,6 +62,10 @@ impl Graph {
         let mut rank = vec![0; tasks.len()];
         groups.iter().flat_map(|members| members.iter().enumerate()).for_each(|(place, &task)| rank[task] = place);
         Ok(Self { dependants: invert(&after), after, groups, group_of, wave, rank })
+    }
+
+    pub fn of(states: &[TaskState]) -> Result<Self> {
+        Self::new(&states.iter().map(|state| state.task().clone()).collect::<Vec<_>>())
     }
 
     pub fn group(&self, task: usize) -> &[usize] {

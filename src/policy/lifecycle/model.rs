@@ -3,6 +3,8 @@
 //! The actors here are careless on purpose: they act out of turn, skip checks, and go on after they were replaced.
 //! Whatever the machines accept takes effect, so only their refusals keep the promises.
 
+mod corrections;
+
 use std::collections::BTreeMap;
 
 use super::*;
@@ -36,6 +38,8 @@ struct Truth {
     last_steer: i64,
     is_cancelled: bool,
     is_paid_for: bool,
+    is_rejected: bool,
+    attempts: u32,
     owner: Option<usize>,
 }
 
@@ -63,7 +67,9 @@ struct World {
     workers: Vec<Worker>,
     judged: Option<Judged>,
     moving: Option<Judged>,
+    /// What work lands on. After a correction the branch is elsewhere, until the next landing.
     tip: Oid,
+    branch: Oid,
     on_branch: BTreeMap<usize, Oid>,
     commits: u64,
 }
@@ -87,6 +93,7 @@ impl World {
             workers: Vec::new(),
             judged: None,
             moving: None,
+            branch: base.clone(),
             tip: base,
             on_branch: BTreeMap::new(),
             commits: 0,
@@ -97,7 +104,7 @@ impl World {
 
     fn act(&mut self) {
         let task = self.rng.usize(..self.tasks.len());
-        match self.rng.u8(..100) {
+        match self.rng.u8(..104) {
             0..8 if self.tasks[task].phase() == TaskPhase::Queued => self.assign(task),
             0 => self.assign(task),
             1..50 => self.work(task),
@@ -114,13 +121,20 @@ impl World {
             92..95 if !self.plan.is_open() || self.tasks[task].phase() == TaskPhase::Ended => self.resume(),
             92 => self.resume(),
             95 => drop(self.step(task, Transition::Complete)),
+            100 => self.correct(task),
+            101 if !self.plan.is_open() => self.correct(task),
+            102 => self.tidy(),
+            103 if self.rng.u8(..4) == 0 => self.follow(task),
             _ => self.finish(),
         }
     }
 
-    fn check_promises(&self) {
+    fn check_promises(&mut self) {
         let seed = self.seed;
-        for (place, (task, truth)) in self.tasks.iter().zip(&self.truths).enumerate() {
+        for (place, (task, truth)) in self.tasks.iter().zip(&mut self.truths).enumerate() {
+            let attempts = task.clone().outcome().attempts;
+            assert!(std::mem::replace(&mut truth.attempts, attempts) <= attempts, "seed {seed}: an attempt was erased");
+            assert!(!truth.is_rejected || task.has_failed_with(Code::Rejected), "seed {seed}: a rejection was undone");
             let landed = self.on_branch.get(&place);
             if task.status() == Status::Completed {
                 assert_eq!(landed, truth.work.as_ref(), "seed {seed}: completed, and its work is not on the branch");
@@ -130,13 +144,15 @@ impl World {
             }
             assert_eq!(task.progress().usage.turns, truth.turns, "seed {seed}: a model call was lost");
             assert!(
-                !task.is_reviewed() || task.progress().steered == truth.last_steer,
+                !task.is_reviewed() || task.progress().base.is_none() || task.progress().steered == truth.last_steer,
                 "seed {seed}: steering was lost"
             );
             assert!(!truth.is_cancelled || task.status() == Status::Cancelled, "seed {seed}: a cancel doesn't show");
         }
         if self.plan.status() == Status::Completed {
-            assert!(self.tasks.iter().all(|task| task.status() == Status::Completed), "seed {seed}: a task is left");
+            let is_done = |(task, truth): (&TaskState, &Truth)| task.status() == Status::Completed || truth.is_rejected;
+            assert!(self.tasks.iter().zip(&self.truths).all(is_done), "seed {seed}: a task is left");
+            assert!(self.branch == self.tip, "seed {seed}: completed, and the branch is from before a correction");
             assert!(*self.plan.tip() == self.tip && self.passes(GUARD, &self.tip), "seed {seed}: completed, and red");
         }
     }
@@ -277,6 +293,7 @@ impl World {
             check: None,
             tasks: changed.iter().map(|&task| (id(task), self.tip.clone(), tip.clone())).collect(),
             unchanged: unchanged.into_iter().map(id).collect(),
+            seats: Vec::new(),
         };
         let versions = members.iter().map(|&task| self.tasks[task].version()).collect();
         let work = changed.iter().map(|&task| (task, self.tasks[task].progress().commit.clone().unwrap())).collect();
@@ -298,11 +315,13 @@ impl World {
         let Some(Judged { proof, work, .. }) = self.moving.take() else { return };
         let seed = self.seed;
         self.tip = proof.commit().clone();
+        self.branch = self.tip.clone();
         assert!(self.passes(GUARD, &self.tip), "seed {seed}: the branch is red");
         for (task, commit) in work {
             let own = self.tasks[task].task().check.as_ref();
             assert!(own.is_none_or(|own| self.passes(own, &self.tip)), "seed {seed}: a task's own check is red");
             assert!(!self.truths[task].is_cancelled, "seed {seed}: a cancelled task landed");
+            assert!(!self.truths[task].is_rejected, "seed {seed}: a rejected task landed");
             assert_eq!(self.truths[task].work.as_ref(), Some(&commit), "seed {seed}: outdated work landed");
             assert_eq!(self.on_branch.insert(task, commit), None, "seed {seed}: a task landed twice");
         }
@@ -313,7 +332,7 @@ impl World {
 
     fn settle(&mut self) {
         self.moving = None;
-        let has_moved = self.plan.landing().is_some_and(|landing| landing.tip == self.tip);
+        let has_moved = self.plan.landing().is_some_and(|landing| landing.tip == self.branch);
         self.step_plan(if has_moved { PlanTransition::Land } else { PlanTransition::AbortLanding });
     }
 

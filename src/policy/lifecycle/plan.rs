@@ -4,6 +4,7 @@ use std::collections::HashMap;
 
 use serde::{Deserialize, Serialize};
 
+use super::correction::{Amendment, Intent, Seat};
 use super::proof::Proof;
 use super::rules::{Command, Refusal, Version, add_once, require};
 use super::task::{TaskPhase, TaskState, Transition};
@@ -35,6 +36,20 @@ pub struct Landing {
     /// Members of their groups that changed nothing.
     #[serde(default)]
     pub unchanged: Vec<Id>,
+    /// Tasks that had landed, and whose commits it rewrites.
+    #[serde(default)]
+    pub seats: Vec<(Id, Seat)>,
+}
+
+/// A plan's new footing, and what that means for its tasks.
+#[derive(Clone, Debug)]
+pub struct Rework {
+    pub base: Oid,
+    /// The commit that work lands on from now on.
+    pub tip: Oid,
+    /// New tasks. They may have steps too.
+    pub born: Vec<TaskState>,
+    pub steps: Vec<(Id, Vec<Transition>)>,
 }
 
 #[derive(Clone, Debug)]
@@ -58,6 +73,12 @@ pub enum PlanTransition {
     },
     /// It gets more tasks.
     Grow(Vec<TaskState>),
+    /// The user wants a correction.
+    Intend(Intent),
+    /// The user has moved this branch to the new tip, which passes.
+    Follow(String, Box<Rework>, Proof),
+    /// Its first intent is carried out. The branch stays where it is until the next landing.
+    Correct(Box<Rework>),
     /// Every task has landed, and the tip passes.
     Confirm(Proof),
     Complete,
@@ -101,6 +122,14 @@ pub struct PlanState {
     #[serde(flatten)]
     evolution: Option<Evolution>,
     landing: Option<Landing>,
+    /// How many tasks have landed, those that were taken off again included.
+    #[serde(default)]
+    landings: u32,
+    #[serde(default)]
+    intents: Vec<Intent>,
+    /// Where the branch still is, while nothing has landed since a correction.
+    #[serde(default)]
+    outdated_tip: Option<Oid>,
     /// The command that guards its branch. The journal keeps it with the job.
     #[serde(skip)]
     guard: Option<String>,
@@ -125,6 +154,9 @@ impl PlanState {
             trace_id,
             evolution,
             landing: None,
+            landings: 0,
+            intents: Vec::new(),
+            outdated_tip: None,
             guard: None,
         }
     }
@@ -136,14 +168,19 @@ impl PlanState {
         match transition {
             PlanTransition::BeginLanding(landing, ..) => Concerned::These(members(landing)),
             PlanTransition::AbortLanding | PlanTransition::Land => {
-                Concerned::These(self.landing.as_ref().map(members).unwrap_or_default())
+                let seated = self.landing.iter().flat_map(|landing| &landing.seats).map(|(id, _)| id.clone());
+                Concerned::These(self.landing.iter().flat_map(members).chain(seated).collect())
             }
-            PlanTransition::Confirm(_) | PlanTransition::End(_) => Concerned::All,
+            PlanTransition::Follow(..)
+            | PlanTransition::Correct(_)
+            | PlanTransition::Confirm(_)
+            | PlanTransition::End(_) => Concerned::All,
             PlanTransition::Start
             | PlanTransition::Checked(_)
             | PlanTransition::Aimed(_)
             | PlanTransition::Evolve { .. }
             | PlanTransition::Grow(_)
+            | PlanTransition::Intend(_)
             | PlanTransition::Complete
             | PlanTransition::Resume { .. } => Concerned::These(Vec::new()),
         }
@@ -157,7 +194,7 @@ impl PlanState {
         let mut step = PlanStep { plan: self, tasks: Vec::new(), events: Vec::new() };
         let plan = &mut step.plan;
         match (plan.phase, transition) {
-            (Queued | Running, PlanTransition::Start) => {
+            (Queued | Running, PlanTransition::Start) if plan.intents.is_empty() => {
                 plan.hand_over(Running);
                 step.events.push((plan.id.clone(), EventKind::Started { base: plan.tip().clone() }));
             }
@@ -174,7 +211,10 @@ impl PlanState {
             }
             (_, PlanTransition::AbortLanding) if is_landing => {
                 plan.landing = None;
-                landing_ones(tasks).try_for_each(|task| step.advance(task, [Transition::AbortLanding]))?;
+                tasks
+                    .into_iter()
+                    .filter(self::is_landing)
+                    .try_for_each(|task| step.advance(task, [Transition::AbortLanding]))?;
             }
             (_, PlanTransition::Land) => step.land(tasks)?,
             (Running | Stopping, PlanTransition::Evolve { evolution, best: (commit, check), born }) => {
@@ -187,18 +227,41 @@ impl PlanState {
                 step.tasks = born;
             }
             (Running, PlanTransition::Grow(born)) if !plan.is_confirmed => step.tasks = born,
+            (Queued, PlanTransition::Intend(intent)) => {
+                plan.intents.retain(|earlier| *earlier != intent);
+                plan.intents.push(intent);
+            }
+            (Queued, PlanTransition::Follow(branch, rework, proof)) if !is_landing => {
+                require(*proof.commit() == rework.tip && proof.covers(plan.guard.as_ref()), Refusal::Unproven)?;
+                plan.branch = Some(branch);
+                plan.take_footing(&rework, rework.tip.clone());
+                plan.check = proof.result_of(plan.guard.as_ref()).cloned();
+                step.rework(*rework, tasks)?;
+            }
+            (Queued, PlanTransition::Correct(rework)) if !is_landing && !plan.intents.is_empty() => {
+                if let Intent::Retry { .. } = plan.intents.remove(0) {
+                    plan.notices.retain(|notice| notice.code != NoticeCode::EditNotRun);
+                }
+                plan.take_footing(&rework, plan.branch_tip().clone());
+                step.rework(*rework, tasks)?;
+            }
             (Running, PlanTransition::Confirm(proof)) => {
-                let is_done = |task: &TaskState| plan.evolution.is_some() || task.phase() == TaskPhase::Completed;
-                require(!is_landing && tasks.iter().all(is_done), Refusal::OutOfOrder)?;
+                let is_done = |task: &TaskState| {
+                    plan.evolution.is_some() || task.phase() == TaskPhase::Completed || task.is_left_out()
+                };
+                require(!is_landing && !plan.is_rebuilding() && tasks.iter().all(is_done), Refusal::OutOfOrder)?;
                 require(proof.commit() == plan.tip() && proof.covers(plan.guard.as_ref()), Refusal::Unproven)?;
                 require(proof.covers(plan.goal.as_ref().map(|goal| &goal.command)), Refusal::Unproven)?;
                 plan.check =
                     proof.result_of(plan.guard.as_ref()).cloned().or(plan.check.take().filter(|check| check.passed));
                 plan.is_confirmed = true;
+                step.drop_carriers(&tasks)?;
             }
             (Running | Stopping, PlanTransition::Complete) if plan.is_confirmed => step.finish(None),
             (Queued | Running | Stopping, PlanTransition::End(failure)) => {
                 let failure = plan.error.take().unwrap_or(failure);
+                plan.intents.clear();
+                step.drop_carriers(&tasks)?;
                 for task in tasks.into_iter().filter(|task| task.is_open() && task.phase() != TaskPhase::Landing) {
                     let cause = cause_for(&task, &failure);
                     step.advance(task, [Transition::End(cause)])?;
@@ -230,6 +293,7 @@ impl PlanState {
                 }
             }
             (_, Command::Warn(notice)) => add_once(&mut plan.notices, notice),
+            (_, Command::Retract(code)) => plan.notices.retain(|notice| notice.code != code),
             _ => return Err(Refusal::OutOfOrder),
         }
         Ok(step)
@@ -255,6 +319,21 @@ impl PlanState {
         self.hand_over(PlanPhase::Queued);
     }
 
+    fn take_footing(&mut self, Rework { base, tip, .. }: &Rework, branch_tip: Oid) {
+        if tip != self.tip() {
+            self.check = None;
+            self.applied = false;
+        }
+        self.base = base.clone();
+        self.commit = Some(tip.clone()).filter(|tip| tip != base);
+        self.outdated_tip = Some(branch_tip).filter(|at| at != tip && self.branch.is_some());
+        self.notices.retain(|notice| notice.code != NoticeCode::BranchOutdated);
+        if let Some(branch) = self.branch.as_ref().filter(|_| self.is_rebuilding()) {
+            let message = format!("`{branch}` is still as it was before the correction, so don't merge it yet");
+            self.notices.push(Notice::new(NoticeCode::BranchOutdated, message));
+        }
+    }
+
     fn stopped(&self) -> Refusal {
         Refusal::Stopped(self.id.clone(), self.error.clone().unwrap_or_else(Failure::cancelled))
     }
@@ -275,8 +354,8 @@ impl PlanState {
             goal: self.goal,
             id: self.id,
             base: self.base,
-            commit: self.commit,
-            branch: self.branch,
+            commit: self.commit.filter(|_| self.outdated_tip.is_none()),
+            branch: self.branch.filter(|_| self.outdated_tip.is_none()),
             applied: self.applied,
             name: None,
             tasks: Vec::new(),
@@ -320,6 +399,24 @@ impl PlanState {
         self.commit.as_ref().unwrap_or(&self.base)
     }
 
+    pub fn base(&self) -> &Oid {
+        &self.base
+    }
+
+    /// Where brant left the branch.
+    pub fn branch_tip(&self) -> &Oid {
+        self.outdated_tip.as_ref().unwrap_or(self.tip())
+    }
+
+    /// Whether the branch has yet to follow a correction.
+    pub fn is_rebuilding(&self) -> bool {
+        self.outdated_tip.is_some()
+    }
+
+    pub fn intents(&self) -> &[Intent] {
+        &self.intents
+    }
+
     pub fn branch(&self) -> Option<&String> {
         self.branch.as_ref()
     }
@@ -352,21 +449,51 @@ impl PlanState {
 
 impl PlanStep {
     fn land(&mut self, tasks: Vec<TaskState>) -> Result<(), Refusal> {
-        let Landing { branch, tip, check, tasks: commits, .. } = self.plan.landing.take().ok_or(Refusal::OutOfOrder)?;
-        let mut commits: HashMap<_, _> = commits.into_iter().map(|(id, base, commit)| (id, (base, commit))).collect();
-        for task in landing_ones(tasks) {
-            let land = |(base, commit)| Transition::Land { branch: branch.clone(), base, commit, check: check.clone() };
-            let land = commits.remove(task.id()).map(land);
-            self.advance(task, land.into_iter().chain([Transition::Complete]))?;
+        let Landing { branch, tip, check, tasks: commits, seats, .. } =
+            self.plan.landing.take().ok_or(Refusal::OutOfOrder)?;
+        let turns = self.plan.landings + 1..;
+        self.plan.landings += commits.len() as u32;
+        let land = |(turn, (id, base, commit))| {
+            (id, Transition::Land { branch: branch.clone(), base, commit, check: check.clone(), turn })
+        };
+        let mut lands: HashMap<_, _> = turns.zip(commits).map(land).collect();
+        let mut seats: HashMap<_, _> = seats.into_iter().collect();
+        for task in tasks {
+            if let Some(seat) = seats.remove(task.id()) {
+                self.advance(task, [Transition::Amend(Amendment::Seat(seat))])?;
+            } else if is_landing(&task) {
+                let land = lands.remove(task.id());
+                self.advance(task, land.into_iter().chain([Transition::Complete]))?;
+            }
         }
         if self.plan.evolution.is_some() {
             self.events.push((self.plan.id.clone(), EventKind::Landed { branch: branch.clone(), commit: tip.clone() }));
         }
         self.plan.branch = Some(branch);
-        self.plan.commit = Some(tip);
+        self.plan.commit = Some(tip).filter(|tip| *tip != self.plan.base);
+        self.plan.outdated_tip = None;
+        self.plan.notices.retain(|notice| notice.code != NoticeCode::BranchOutdated);
         self.plan.check = check.or(self.plan.check.take().filter(|_| self.plan.evolution.is_some()));
         self.plan.applied = false;
         Ok(())
+    }
+
+    fn rework(&mut self, Rework { born, steps, .. }: Rework, tasks: Vec<TaskState>) -> Result<(), Refusal> {
+        let mut steps: HashMap<_, _> = steps.into_iter().collect();
+        let tasks: Vec<_> = tasks.into_iter().filter(|task| steps.contains_key(task.id())).collect();
+        for task in tasks.into_iter().chain(born) {
+            let transitions = steps.remove(task.id()).unwrap_or_default();
+            self.advance(task, transitions)?;
+        }
+        let turns = self.tasks.iter().map(|task| task.progress().turn);
+        self.plan.landings = turns.fold(self.plan.landings, u32::max);
+        require(steps.is_empty(), Refusal::Stale)
+    }
+
+    /// A commit of the user's is a task only until it is back on the branch.
+    fn drop_carriers(&mut self, tasks: &[TaskState]) -> Result<(), Refusal> {
+        let carriers = tasks.iter().filter(|task| task.task().is_by_hand() && task.phase() == TaskPhase::Completed);
+        carriers.cloned().try_for_each(|task| self.advance(task, [Transition::Amend(Amendment::Remove)]))
     }
 
     fn finish(&mut self, failure: Option<Failure>) {
@@ -394,8 +521,8 @@ impl PlanStep {
 }
 
 /// Format 1 recorded a landing task by task, so some may have completed.
-fn landing_ones(tasks: Vec<TaskState>) -> impl Iterator<Item = TaskState> {
-    tasks.into_iter().filter(|task| task.phase() == TaskPhase::Landing)
+fn is_landing(task: &TaskState) -> bool {
+    task.phase() == TaskPhase::Landing
 }
 
 /// Why a task ends, if it is still open when its plan does.

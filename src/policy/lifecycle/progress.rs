@@ -56,6 +56,9 @@ pub struct Progress {
     pub examples: Option<String>,
     /// For a sweep, the rounds since its budget was last renewed.
     pub rounds: u32,
+    /// For a sweep, how many findings its latest survey had, and the first of them.
+    pub left_count: usize,
+    pub left: Vec<Diagnostic>,
     /// For a sweep's item, the findings that it was last sent back for, and how often all of them were new.
     pub findings_told: Vec<Diagnostic>,
     pub free_returns: u32,
@@ -74,6 +77,20 @@ pub struct Progress {
     /// Its latest offer to the runners, until that has ended.
     #[serde(rename = "attempt")]
     pub ticket: Option<Ticket>,
+    /// What the user said when they had it tried again.
+    pub hints: Vec<String>,
+    /// Its place among its plan's landings, from 1. It is 0 if it has never landed, or an earlier version landed it.
+    pub turn: u32,
+    /// While its branch is rebuilt, it waits for all tasks of earlier stretches. They count from 1.
+    pub stretch: u32,
+    /// Its `commit` has been on the branch, and lands again with the same message and author.
+    pub is_replayed: bool,
+    /// Why the branch was rebuilt, for its worker if the work no longer fits.
+    pub aside: Option<String>,
+    /// The commit that holds its work together with other items'.
+    pub squashed_into: Option<Oid>,
+    /// For a lone task that is tried again, where its branch was left.
+    pub replaces: Option<Oid>,
     /// On a runner, the files as they were after the last tool call.
     pub saved: Option<Oid>,
 }
@@ -125,6 +142,15 @@ impl Progress {
     pub fn engine<'a>(&self, task: &'a Task, last: Option<&'a String>) -> Option<&'a String> {
         let is_last = self.earlier_attempts > self.attempts_before && !self.has_attempt_left(task);
         task.last_engine.as_ref().or(last).filter(|_| is_last).or(task.engine.as_ref())
+    }
+
+    /// Another attempt that goes on from the work so far.
+    pub(super) fn go_over(&mut self, note: String) {
+        self.renew();
+        self.earlier_attempts += 1;
+        self.news = Some(self.news.take().into_iter().fold(note, |note, unread| format!("{unread}\n\n{note}")));
+        self.description = None;
+        self.approved = None;
     }
 
     /// Forgets the work so far. `note` says what failed.

@@ -17,6 +17,8 @@ pub enum Command {
     Stop(Failure),
     /// Like `Stop`, unless a worker has begun.
     Withdraw(Failure),
+    /// It depends on a task that was rejected. It must not be at work.
+    LeaveOut(Failure),
     /// The user has said something, which the journal keeps under this number.
     Steer(i64),
     /// More turns than its budget has.

@@ -1,7 +1,10 @@
 //! A task's life.
 
+mod amendments;
+
 use serde::{Deserialize, Serialize};
 
+use super::correction::Amendment;
 use super::progress::Progress;
 use super::proof::Proof;
 use super::rules::{Command, Refusal, Version, add_once, require};
@@ -53,6 +56,8 @@ pub enum Transition {
         base: Oid,
         commit: Oid,
         check: Option<CheckResult>,
+        /// Its place among its plan's landings.
+        turn: u32,
     },
     Complete,
     End(Failure),
@@ -65,6 +70,7 @@ pub enum Transition {
     Redefine(Box<Task>),
     /// It takes over unfinished work, and with it that work's check.
     InheritCheck(String),
+    Amend(Amendment),
 }
 
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
@@ -99,6 +105,13 @@ pub struct TaskState {
     /// It is no part of its plan any more, and is kept to be read.
     #[serde(default)]
     is_removed: bool,
+    /// It was rejected, or depends on a task that was. Its plan can complete without it.
+    #[serde(default)]
+    is_left_out: bool,
+    #[serde(default)]
+    frees_dependants: bool,
+    #[serde(default)]
+    is_settled: bool,
     #[serde(flatten)]
     progress: Progress,
 }
@@ -131,6 +144,9 @@ impl TaskState {
             applied: false,
             is_undone: false,
             is_removed: false,
+            is_left_out: false,
+            frees_dependants: false,
+            is_settled: false,
         }
     }
 
@@ -153,12 +169,13 @@ impl TaskState {
             (Working, Transition::HandIn) => {
                 require(!self.has_unread_steering(), Refusal::Unread)?;
                 events.extend(self.plan_id.is_some().then_some(EventKind::HandedIn));
+                self.progress.is_replayed = false;
                 self.handed_in = true;
                 self.hand_over(HandedIn);
             }
             (HandedIn, Transition::SendBack(progress, why)) => {
                 events.push(EventKind::Note { text: format!("sent back: {why}") });
-                self.progress = *progress;
+                self.progress = Progress { is_replayed: false, ..*progress };
                 self.returns += 1;
                 self.handed_in = false;
                 self.hand_over(Queued);
@@ -190,11 +207,16 @@ impl TaskState {
                 Some(stopped) => events.push(self.finish(Some(stopped))),
                 None => self.hand_over(HandedIn),
             },
-            (Landing, Transition::Land { branch, base, commit, check }) => {
+            (Landing, Transition::Land { branch, base, commit, check, turn }) => {
                 events.push(EventKind::Landed { branch: branch.clone(), commit: commit.clone() });
                 self.branch = Some(branch);
-                self.progress.base = Some(base);
-                self.progress.commit = Some(commit);
+                self.progress.turn = turn;
+                self.progress.squashed_into = None;
+                // Otherwise the new base has the work already, and its earlier commit still shows what that was.
+                if base != commit {
+                    self.progress.base = Some(base);
+                    self.progress.commit = Some(commit);
+                }
                 self.progress.check = check.or(self.progress.check);
             }
             (HandedIn | Landing, Transition::Complete) => {
@@ -206,6 +228,7 @@ impl TaskState {
             // Only its plan knows whether the branch has moved.
             (Landing, Transition::End(failure)) if self.plan_id.is_none() => events.push(self.finish(Some(failure))),
             (Ended, Transition::End(_)) => {}
+            (Ended, Transition::Resume { .. }) if self.awaits_the_user() => return Err(Refusal::OutOfOrder),
             (Queued | Working | Stopping | HandedIn | Ended, Transition::Resume { sandbox, trace_id }) => {
                 self.resume(sandbox, trace_id)
             }
@@ -213,6 +236,7 @@ impl TaskState {
                 self.resume(sandbox, trace_id)
             }
             (_, Transition::Redefine(task)) => self.redefine(*task),
+            (_, Transition::Amend(amendment)) => events.extend(self.amend(amendment)?),
             (Stopping | Ended, _) => return Err(self.stopped()),
             _ => return Err(Refusal::OutOfOrder),
         }
@@ -234,6 +258,10 @@ impl TaskState {
                 self.error = Some(why);
             }
             (Landing, Command::Stop(why)) => self.error = Some(why),
+            (Queued | Working | Stopping | HandedIn | Ended, Command::LeaveOut(why)) if !self.is_left_out => {
+                self.is_left_out = true;
+                events.push(self.finish(Some(why)));
+            }
             (Queued | Working, Command::Steer(number)) if self.task.needs_model() => self.last_steer = number,
             (Queued | Working, Command::Extend(turns)) => self.extra_turns = self.extra_turns.saturating_add(turns),
             (_, Command::Warn(notice)) => add_once(&mut self.notices, notice),
@@ -243,7 +271,10 @@ impl TaskState {
                 self.is_undone = true;
                 self.applied = false;
             }
-            (_, Command::Stop(_) | Command::Withdraw(_) | Command::Steer(_) | Command::Extend(_)) => {
+            (
+                _,
+                Command::Stop(_) | Command::Withdraw(_) | Command::LeaveOut(_) | Command::Steer(_) | Command::Extend(_),
+            ) => {
                 return Err(Refusal::OutOfOrder);
             }
         }
@@ -273,6 +304,7 @@ impl TaskState {
             self.extra_turns = 0;
         }
         self.notices.retain(|notice| !notice.code.ends_with_the_run());
+        self.is_left_out = false;
         self.progress.sandbox = Some(sandbox);
         self.trace_id = trace_id;
         // What was put into the user's files by force is about to be outdated.
@@ -284,6 +316,9 @@ impl TaskState {
     /// Adding `allow_empty` is how the user accepts work that was undone.
     fn redefine(&mut self, task: Task) {
         self.progress.had_changes &= self.task.allow_empty || !task.allow_empty;
+        if task.action != self.task.action {
+            self.progress.conversation = None;
+        }
         self.task = task;
         if self.phase != TaskPhase::Completed {
             self.handed_in = false;
@@ -309,6 +344,12 @@ impl TaskState {
     pub fn in_group(mut self, is_in_group: bool) -> Self {
         self.progress.is_in_group = is_in_group;
         self
+    }
+
+    /// For a new task whose work exists already.
+    pub fn with_work(self, progress: Progress) -> Self {
+        let progress = Progress { is_replayed: true, sandbox: self.progress.sandbox, ..progress };
+        Self { phase: TaskPhase::HandedIn, handed_in: true, progress, ..self }
     }
 
     pub fn outcome(self) -> Outcome {
@@ -412,6 +453,32 @@ impl TaskState {
 
     pub fn is_applied(&self) -> bool {
         self.applied
+    }
+
+    /// Only `retry` or `settle` moves it on.
+    pub fn awaits_the_user(&self) -> bool {
+        self.is_removed || self.has_failed_with(Code::Rejected) || self.has_failed_with(Code::BranchChanged)
+    }
+
+    pub fn has_failed_with(&self, code: Code) -> bool {
+        self.error().is_some_and(|failure| failure.code == code)
+    }
+
+    /// The commit of its branch that holds its work, or that last did.
+    pub fn holder(&self) -> Option<&Oid> {
+        self.progress.squashed_into.as_ref().or(self.progress.commit.as_ref())
+    }
+
+    pub fn is_left_out(&self) -> bool {
+        self.is_left_out
+    }
+
+    pub fn frees_dependants(&self) -> bool {
+        self.frees_dependants
+    }
+
+    pub fn is_settled(&self) -> bool {
+        self.is_settled
     }
 
     pub fn is_removed(&self) -> bool {

@@ -117,11 +117,13 @@ pub enum Kind {
     Path,
     /// The id of landed work. The command gets its branch.
     Result,
+    /// Text. If it is empty, the command gets the report of the tool's `result`.
+    Report,
 }
 
 impl Parameter {
     pub fn is_text(&self) -> bool {
-        matches!(self.kind, Kind::String | Kind::Path | Kind::Result)
+        matches!(self.kind, Kind::String | Kind::Path | Kind::Result | Kind::Report)
     }
 
     pub fn schema(&self) -> Value {

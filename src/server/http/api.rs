@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use axum::extract::{Path, State};
-use axum::http::{HeaderMap, StatusCode, header};
+use axum::http::{HeaderMap, StatusCode};
 use axum::response::IntoResponse;
 use axum::response::sse::{Event, KeepAlive, Sse};
 use axum::routing::{get, post};
@@ -12,7 +12,7 @@ use futures_util::{StreamExt, TryStreamExt, stream};
 use serde::Deserialize;
 use serde_json::json;
 
-use super::extract::{Body, Query, Reply, Shared, text_of};
+use super::extract::{Body, PLAIN_TEXT, Query, Reply, Shared, text_of};
 use crate::model::{Code, EventKind, Failure, Result, Status, Work};
 use crate::orchestrator::Cleanup;
 use crate::server::registry::Program;
@@ -21,8 +21,6 @@ use crate::server::{Submission, caller, views};
 
 const MAX_LIMIT: usize = 500;
 const LOG_TAIL_BYTES: u64 = 256 << 10;
-const PLAIN_TEXT: [(header::HeaderName, &str); 2] =
-    [(header::CONTENT_TYPE, "text/plain; charset=utf-8"), (header::X_CONTENT_TYPE_OPTIONS, "nosniff")];
 
 pub fn routes() -> Router<Arc<Service>> {
     Router::new()
@@ -56,10 +54,7 @@ async fn submit(
 ) -> Result<impl IntoResponse> {
     submission.traceparent = submission.traceparent.or_else(|| text_of(&headers, "traceparent").map(str::to_owned));
     let id = service.submit(submission).await?;
-    let mut outcome = json!(service.orchestrator.work(&id).await?);
-    outcome["wait_command"] =
-        caller::wait_command(&id, Some(service.port), false, service.orchestrator.config()).into();
-    Ok((StatusCode::ACCEPTED, Json(outcome)))
+    Ok((StatusCode::ACCEPTED, Json(service.accepted(&id).await?)))
 }
 
 async fn preview(State(service): Shared, Body(mut submission): Body<Submission>) -> Reply {

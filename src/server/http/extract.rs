@@ -14,6 +14,8 @@ use serde_json::Value;
 use crate::model::{Code, Failure, OrFail, Result};
 use crate::server::service::Service;
 
+pub const PLAIN_TEXT: [(header::HeaderName, &str); 2] =
+    [(header::CONTENT_TYPE, "text/plain; charset=utf-8"), (header::X_CONTENT_TYPE_OPTIONS, "nosniff")];
 /// Room for the largest plan, as JSON.
 pub const MAX_BODY_BYTES: usize = 20 << 20;
 

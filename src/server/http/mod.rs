@@ -5,6 +5,7 @@ mod api;
 mod extract;
 mod metrics;
 mod page;
+mod review;
 mod tools;
 
 use std::sync::Arc;
@@ -28,6 +29,7 @@ pub fn router(service: Arc<Service>) -> Router {
     let guarded = Router::new()
         .merge(api::routes())
         .merge(anser::routes())
+        .merge(review::routes())
         .merge(tools::routes())
         .route("/metrics", get(metrics::render))
         .route_service("/mcp", mcp::http_service(service.clone()))

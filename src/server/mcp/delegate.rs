@@ -8,11 +8,12 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::call::Call;
+use super::correct;
 use super::parameters::{Cwd, Effort, Page, SessionId, WorkId};
 use super::reply::Reply;
 use super::schemas::*;
 use super::tool::{Hints, Tool};
-use crate::model::{Budget, Code, Failure, Fix, OrFail, Result, Status, Task, Work};
+use crate::model::{Budget, Code, Failure, Fix, Need, OrFail, Result, Status, Task, Work};
 use crate::protocols::text::{decode_document, printable};
 use crate::server::{Submission, views};
 
@@ -33,6 +34,7 @@ pub fn tools() -> Vec<Tool> {
     vec![
         Tool::new("dispatch_task", Hints::DISPATCHES, dispatch_task, outcome(json!({}))),
         Tool::new("run_plan", Hints::DISPATCHES, run_plan, planned).with_lines(PLAN_SYNTAX),
+        correct::tool(),
         Tool::new("wait_task", Hints::READS, wait_task, outcome(json!({}))),
         Tool::new("list_tasks", Hints::READS, list_tasks, listed),
         Tool::new("read_task", Hints::READS, read_task, outcome(json!({"text": of("string")}))),
@@ -43,8 +45,8 @@ pub fn tools() -> Vec<Tool> {
     ]
 }
 
-/// Hand ONE concern to a local coding worker: one bug, one function, one module's refactor, or one question. If the
-/// prompt needs "and also", make several calls, which run in parallel, or use run_plan. The worker is a small model
+/// Hand ONE concern to a local coding worker: one bug, one function, one module's refactor, or one question. For more,
+/// make several calls, which run in parallel, or use run_plan. The worker is a small model
 /// that sees nothing of your conversation: name the files, the wanted behaviour and what to leave alone, and give a
 /// `check`. It works in a sandboxed copy of the repository, uncommitted files included. The result is a new git branch;
 /// your files change only with `apply` or land_task. Returns the outcome if the work ends within about 45 s. Otherwise
@@ -97,8 +99,7 @@ async fn dispatch_task(call: Call, given: DispatchTask) -> Result<Reply> {
 }
 
 /// Run many single-concern tasks in parallel, in dependency order, and merge them into one new branch on which the
-/// plan's check passes. Use it for work that spans modules. Your files change only with `apply` or land_task. It
-/// returns as dispatch_task does. A plan is TOML:
+/// plan's check passes. It returns as dispatch_task does. A plan is TOML:
 #[derive(Deserialize, JsonSchema)]
 struct RunPlan {
     /// The plan's TOML.
@@ -184,7 +185,7 @@ async fn wait_task(call: Call, WaitTask { id: WorkId(id), timeout_ms }: WaitTask
     call.server.verdict(&call.wait(&id, window).await?).await
 }
 
-/// List a repository's plans and lone tasks, newest first. Changes nothing. Use it to find an id that you have lost.
+/// List a repository's plans and lone tasks, newest first. Changes nothing. Use it to find an id.
 #[derive(Deserialize, JsonSchema)]
 struct ListTasks {
     cwd: Option<Cwd>,
@@ -210,8 +211,8 @@ async fn list_tasks(call: Call, ListTasks { cwd, all, status, page }: ListTasks)
 #[derive(Deserialize, JsonSchema)]
 struct ReadTask {
     id: WorkId,
-    /// outcome pages over a plan's tasks, failed ones first. The others page over lines; log is the worker's every
-    /// step.
+    /// outcome pages over tasks, failed ones first, and the others over lines. needs is what is left to do, and report a
+    /// pull request's text.
     #[serde(default)]
     part: Part,
     #[serde(flatten)]
@@ -226,6 +227,8 @@ enum Part {
     Diff,
     Log,
     CheckLog,
+    Needs,
+    Report,
 }
 
 async fn read_task(call: Call, ReadTask { id: WorkId(id), part, page }: ReadTask) -> Result<Reply> {
@@ -234,6 +237,11 @@ async fn read_task(call: Call, ReadTask { id: WorkId(id), part, page }: ReadTask
     let whole = match part {
         Part::Outcome => return Ok(Reply::of(call.server.outcome(&work, page.range()).await?)),
         Part::Diff => String::from_utf8_lossy(&orchestrator.diff(work.id()).await?).into_owned(),
+        Part::Report => orchestrator.report(work.id()).await?,
+        Part::Needs => {
+            let entry = |need: &Need| format!("{}\n{}\n", need.text, need.command.as_deref().unwrap_or_default());
+            orchestrator.overview(work.id()).await?.needs.iter().map(entry).collect()
+        }
         Part::Log => {
             let add = async |log: String, event: crate::model::Event| {
                 let entry =
@@ -255,8 +263,8 @@ async fn read_task(call: Call, ReadTask { id: WorkId(id), part, page }: ReadTask
     Ok(Reply::of(json!({"id": work.id(), "status": work.status(), "text": text, "next_offset": next})).text(shown))
 }
 
-/// Tell a running worker something, which it reads at its next step. Use it to correct its course without losing its
-/// work. Once it has ended, call dispatch_task with its session_id.
+/// Tell a running worker something, which it reads at its next step. Once it has ended, use correct_plan or its
+/// session_id.
 #[derive(Deserialize, JsonSchema)]
 struct SteerTask {
     id: WorkId,

@@ -2,6 +2,7 @@
 
 mod anser;
 mod call;
+mod correct;
 mod declared;
 mod delegate;
 mod edit;
