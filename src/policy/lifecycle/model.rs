@@ -152,7 +152,8 @@ impl World {
         if self.plan.status() == Status::Completed {
             let is_done = |(task, truth): (&TaskState, &Truth)| task.status() == Status::Completed || truth.is_rejected;
             assert!(self.tasks.iter().zip(&self.truths).all(is_done), "seed {seed}: a task is left");
-            assert!(self.branch == self.tip, "seed {seed}: completed, and the branch is from before a correction");
+            let is_current = self.plan.branch().is_none() || self.branch == self.tip;
+            assert!(is_current, "seed {seed}: completed, and the branch is from before a correction");
             assert!(*self.plan.tip() == self.tip && self.passes(GUARD, &self.tip), "seed {seed}: completed, and red");
         }
     }

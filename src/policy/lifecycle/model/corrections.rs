@@ -25,7 +25,8 @@ impl World {
         }
         let is_completed = |task: &usize| self.tasks[*task].phase() == TaskPhase::Completed;
         let is_rebuilt = wish == Rebase || (is_completed(&target) && wish != Settle);
-        let taken_off: Vec<_> = (0..self.tasks.len()).filter(|task| is_rebuilt && is_completed(task)).collect();
+        let stays = |task: usize| self.tasks[task].is_settled() && (task != target || wish == Rebase);
+        let taken_off: Vec<_> = (0..self.tasks.len()).filter(|task| is_rebuilt && is_completed(task) && !stays(*task)).collect();
         let amendment = match wish {
             Retry | RetryAfresh => {
                 Some(Amendment::Retry { hint: None, is_fresh: wish == RetryAfresh, note: String::new() })
