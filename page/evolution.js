@@ -1,67 +1,93 @@
-// An optimisation's curve, and its candidates under their parents.
+// An optimisation's curve, and its candidates under their parents. The daemon spells the figures.
 
-import { badge, html, svg, tone } from "./dom.js";
+import { h, render } from "./dom.js";
+import { isPlan } from "./shapes.js";
+import { badge, prose, tone } from "./widgets.js";
 
 /**
- * @typedef {{id: string, generation: number, parent: string | null, hypothesis: string, verdict: string,
- *   fitness: number | null, reason: string | null}} Candidate
- * @typedef {{metric: string, lower_is_better: boolean, baseline: number | null, best: number | null,
- *   candidates: Candidate[]}} Evolution
+ * @typedef {import("./shapes.js").Candidate} Candidate
+ * @typedef {import("./shapes.js").Figure} Figure
  */
 
-const [WIDTH, HEIGHT, LEFT, MARGIN] = [1100, 220, 90, 24];
+const HEIGHT_PX = 180;
+const MOST_TICKS = 8;
 
-const figure = (/** @type {number | null} */ value) =>
-  value?.toLocaleString("en", { maximumSignificantDigits: 5 }) ?? "–";
+/** @type {import("./work.js").Show} */
+export function showEvolution(element, watch, signal) {
+  const draw = () => render(element, isPlan(watch.work) && watch.work.evolution && describe(watch.work.evolution));
+  watch.onChange(signal, draw);
+  draw();
+}
 
-/** @param {Evolution} evolution */
-export function drawEvolution({ metric, lower_is_better, baseline, best, candidates }) {
-  const heading = `${metric}: from ${figure(baseline)} to ${figure(best)} (${lower_is_better ? "lower" : "higher"} is better)`;
-  const header = html("tr", {}, ...["Candidate", "Verdict", metric, "Why"].map((name) => html("th", {}, name)));
+/** @param {Figure | null} figure */
+const textOf = (figure) => figure?.text ?? "–";
+
+/** @param {import("./shapes.js").Evolution} evolution */
+function describe({ metric, lower_is_better, baseline, best, interval, candidates }) {
+  const direction = `${lower_is_better ? "Lower" : "Higher"} is better.`;
+  const spread = interval && interval[0] !== interval[1] && ` The 95% interval is ${interval[0]} to ${interval[1]}.`;
+  const headings = ["Candidate", "Verdict", metric, "Why"].map((name) => h("th", { scope: "col" }, name));
+  const body = h("tbody", {}, lineage(candidates, null, 0));
   return [
-    html("h3", {}, heading),
-    baseline !== null && curve(baseline, candidates),
-    html("table", { class: "lineage" }, header, ...lineage(candidates, null, 0)),
+    h("h3", {}, `${metric}: from ${textOf(baseline)} to ${textOf(best)}`),
+    h("p", { class: "faint" }, direction, spread),
+    baseline && curve(baseline, candidates),
+    h("table", { class: "lineage" }, h("thead", {}, h("tr", {}, headings)), body),
   ];
 }
 
-/** @param {number} baseline @param {Candidate[]} candidates */
+/** Places along the width are percentages, so that the text keeps its size. @param {Figure} baseline @param {Candidate[]} candidates */
 function curve(baseline, candidates) {
-  const values = [baseline, ...candidates.flatMap(({ fitness }) => fitness ?? [])];
-  const [low, high, last] = [Math.min(...values), Math.max(...values), candidates.at(-1)?.generation ?? 1];
-  const x = (/** @type {number} */ generation) => LEFT + (generation / last) * (WIDTH - LEFT - 2 * MARGIN);
-  const y = (/** @type {number} */ value) =>
-    HEIGHT - 1.5 * MARGIN - ((value - low) / (high - low || 1)) * (HEIGHT - 2 * MARGIN);
-  const chart = svg("svg", { viewBox: `0 0 ${WIDTH} ${HEIGHT}`, "aria-label": "The metric, by generation" });
-  for (const value of new Set([low, high])) {
-    chart.append(svg("line", { x1: LEFT, x2: x(last), y1: y(value), y2: y(value), class: "grid" }));
-    chart.append(svg("text", { x: LEFT - 10, y: y(value) + 4, "text-anchor": "end", class: "faint" }, figure(value)));
+  const figures = [baseline, ...candidates.flatMap(({ fitness }) => fitness ?? [])].sort((a, b) => a.value - b.value);
+  const low = figures[0];
+  const high = figures[figures.length - 1];
+  const last = candidates.at(-1)?.generation ?? 1;
+  const x = (/** @type {number} */ generation) => `${(100 * generation) / last}%`;
+  const y = (/** @type {Figure} */ { value }) => HEIGHT_PX * (1 - (value - low.value) / (high.value - low.value || 1));
+
+  const levels = (low.value === high.value ? [low] : [low, high]).map((figure) => [
+    h("line", { x1: 0, x2: "100%", y1: y(figure), y2: y(figure), class: "grid" }),
+    h("text", { x: -12, y: y(figure) + 4, "text-anchor": "end", class: "faint" }, figure.text),
+  ]);
+  const ticks = [];
+  for (let generation = 0; generation <= last; generation += Math.ceil(last / MOST_TICKS)) {
+    const place = { x: x(generation), y: HEIGHT_PX + 22, "text-anchor": "middle", class: "faint" };
+    ticks.push(h("text", place, generation === 0 ? "baseline" : String(generation)));
   }
-  for (let generation = 0; generation <= last; generation += Math.ceil(last / 10)) {
-    const label = generation === 0 ? "baseline" : `generation ${generation}`;
-    chart.append(svg("text", { x: x(generation), y: HEIGHT - 8, "text-anchor": "middle", class: "faint" }, label));
+
+  const steps = [];
+  let corner = { x: x(0), y: y(baseline) };
+  for (const { generation, fitness, verdict } of candidates) {
+    if (verdict !== "accepted" || !fitness) continue;
+    const next = { x: x(generation), y: y(fitness) };
+    steps.push(h("line", { x1: corner.x, x2: next.x, y1: corner.y, y2: corner.y }));
+    steps.push(h("line", { x1: next.x, x2: next.x, y1: corner.y, y2: next.y }));
+    corner = next;
   }
-  let path = `M${x(0)} ${y(baseline)}`;
-  for (const { id, generation, fitness, verdict, hypothesis } of candidates) {
-    if (fitness === null) continue;
-    if (verdict === "accepted") path += `H${x(generation)}V${y(fitness)}`;
+  steps.push(h("line", { x1: corner.x, x2: "100%", y1: corner.y, y2: corner.y }));
+
+  const dots = candidates.map(({ id, generation, fitness, verdict, hypothesis }) => {
+    if (!fitness) return null;
     const dot = { cx: x(generation), cy: y(fitness), r: 5, class: `mark ${tone(verdict)}` };
-    chart.append(
-      svg("a", { href: `#${id}` }, svg("circle", dot, svg("title", {}, `${figure(fitness)}: ${hypothesis}`))),
-    );
-  }
-  chart.append(svg("path", { d: `${path}H${x(last)}`, class: "curve" }));
-  return chart;
+    return h("a", { key: id, href: `#${id}` }, h("circle", dot, h("title", {}, `${fitness.text}: ${hypothesis}`)));
+  });
+  const frame = { height: HEIGHT_PX, "aria-label": "The metric, by generation" };
+  const margin = `padding-left: ${Math.max(low.text.length, high.text.length, 3) + 3}ch`;
+  return h(
+    "div",
+    { class: "chart", style: margin },
+    h("svg", frame, levels, ticks, h("g", { class: "curve" }, steps), dots),
+  );
 }
 
-/** @param {Candidate[]} candidates @param {string | null} parent @param {number} depth @returns {HTMLElement[]} */
+/** @param {Candidate[]} candidates @param {string | null} parent @param {number} depth @returns {import("./dom.js").Child[]} */
 function lineage(candidates, parent, depth) {
   return candidates
     .filter((candidate) => candidate.parent === parent)
     .flatMap(({ id, hypothesis, verdict, fitness, reason }) => {
-      const name = html("td", {}, depth > 0 && "└ ", html("a", { href: `#${id}` }, hypothesis || id));
-      name.style.paddingLeft = `${Math.min(depth, 12) * 16}px`;
-      const cells = [badge(verdict), figure(fitness), reason].map((cell) => html("td", {}, cell));
-      return [html("tr", {}, name, ...cells), ...lineage(candidates, id, depth + 1)];
+      const indent = `padding-left: ${Math.min(depth, 12) * 12}px`;
+      const name = h("td", { style: indent }, depth > 0 && "└ ", h("a", { href: `#${id}` }, hypothesis || id));
+      const cells = [badge(verdict), textOf(fitness), prose(reason ?? "")].map((cell) => h("td", {}, cell));
+      return [h("tr", { key: id }, name, cells), ...lineage(candidates, id, depth + 1)];
     });
 }

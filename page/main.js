@@ -1,24 +1,29 @@
 // Shows what the address names: a task or plan, the tools' runs, or nothing yet.
 
-import { takeToken } from "./api.js";
-import { fill, html } from "./dom.js";
+import { readAddress } from "./address.js";
+import { byId, h, render } from "./dom.js";
+import { showEngines } from "./engines.js";
 import { showSidebar } from "./sidebar.js";
+import { findToken, takeToken } from "./token.js";
 import { showToolRuns } from "./tools.js";
+import { aside } from "./widgets.js";
 import { showWork } from "./work.js";
-
-const main = /** @type {HTMLElement} */ (document.querySelector("main"));
-let view = new AbortController();
 
 function route() {
   takeToken();
-  view.abort();
-  view = new AbortController();
-  const name = location.hash.slice(1);
-  if (name === "tools") showToolRuns(main, view.signal);
-  else if (/^[\w-]+$/.test(name)) showWork(main, name, view.signal);
-  else fill(main, [html("p", { class: "faint" }, "No work yet. `brant run` or `brant plan` starts some.")]);
-  showSidebar(view.signal);
+  const { id } = readAddress();
+  /** @type {import("./dom.js").Props["mount"]} */
+  const mount = id === "tools" ? showToolRuns : (element, signal) => showWork(element, id, signal);
+  document.title = "brant";
+  render(
+    byId("main"),
+    id ? h("div", { key: id, mount }) : aside("No work yet. `brant run` or `brant plan` starts some."),
+  );
 }
 
+await findToken();
+const forever = new AbortController().signal;
 addEventListener("hashchange", route);
 route();
+showSidebar(forever);
+showEngines(byId("engines"), forever);

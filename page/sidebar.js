@@ -1,70 +1,60 @@
-// The engines' load, and the list of work.
+// The list of plans and lone tasks.
 
-import { get, poll } from "./api.js";
-import { badge, button, compact, html, update } from "./dom.js";
+import { readAddress } from "./address.js";
+import { get } from "./api.js";
+import { byId, h, render } from "./dom.js";
+import { folderName } from "./format.js";
+import { poll } from "./polling.js";
+import { badge, button, time } from "./widgets.js";
 
-/**
- * @typedef {{url: string, state: string, model: string | null, cache_tokens: number | null, cache_in_use: number | null,
- *   running: number | null, waiting: number | null, error: import("./api.js").Failure | null}} Engine
- * @typedef {{name: string, labels: string[], tasks: number, engines: Engine[]}} Runner
- * @typedef {{id: string, name: string, status: string}} Row
- */
+/** @typedef {{id: string, name: string, status: string, repository: string, created_ms: number}} Row */
 
-const MOST_ROWS = 500;
-const [engines, jobs] = ["engines", "jobs"].map((id) => /** @type {HTMLElement} */ (document.getElementById(id)));
-let limit = 50;
+const ROWS = 30;
+/** @type {{work: Row[], next_offset: number | null}} */
+let listed = { work: [], next_offset: null };
+let offset = 0;
+let current = "";
+let refresh = async () => {};
 
 /** @param {AbortSignal} signal */
 export function showSidebar(signal) {
-  void poll(2000, signal, async () => {
-    const found = /** @type {{engines: Engine[], runners: Runner[] | null}} */ (await get("engine", signal));
-    update(engines, found, () =>
-      found.runners === null
-        ? found.engines.map((engine) => html("div", { class: "card" }, ...describe(engine)))
-        : describeRunners(found.runners),
-    );
+  refresh = poll(2000, signal, async () => {
+    listed = await get(`work?limit=${ROWS}&offset=${offset}`, signal);
+    draw();
   });
-  void poll(1000, signal, async () => {
-    const found = /** @type {{work: Row[], next_offset: number | null}} */ (await get(`work?limit=${limit}`, signal));
-    if (location.hash === "" && found.work.length > 0) location.replace(`#${found.work[0].id}`);
-    const hasMore = found.next_offset !== null && limit < MOST_ROWS;
-    update(jobs, [found, location.hash], () => [
-      ...found.work.map(link),
-      hasMore && button("More", () => (limit += 50)),
-    ]);
+  addEventListener("hashchange", () => {
+    byId("sidebar").hidePopover();
+    draw();
   });
 }
 
-/** @param {Engine} engine */
-function describe({ url, state, model, cache_tokens: size, cache_in_use: used, running, waiting, error }) {
-  return [
-    html("p", {}, html("b", { class: state === "running" ? "good" : "bad" }, state), ` ${model ?? ""}`),
-    html("p", { class: "faint" }, error?.message ?? url),
-    running !== null && html("p", {}, `${running} running, ${waiting} waiting`),
-    used !== null && html("meter", { value: used, "aria-label": "Cache in use" }),
-    used !== null &&
-      html("p", {}, `Cache: ${Math.round(used * 100)}% in use`, size !== null && `, of ${compact(size)} tokens`),
-  ];
+/** Marks the job that is being shown. A change in its status shows at once. @param {{id: string, status: string}} job */
+export function markInSidebar({ id, status }) {
+  current = id;
+  if (listed.work.some((row) => row.id === id && row.status !== status)) void refresh();
+  draw();
 }
 
-/** @param {Runner[]} runners */
-function describeRunners(runners) {
-  if (runners.length === 0) return [html("p", { class: "card bad" }, "No runner is connected.")];
-  return runners.map(({ name, labels, tasks, engines }) => {
-    const title = html("p", {}, html("b", {}, name), ` ${labels.join(", ")} · ${tasks} at work`);
-    return html("div", { class: "card" }, title, ...engines.flatMap(describe));
-  });
+function draw() {
+  const { work, next_offset } = listed;
+  if (readAddress().id === "" && work.length > 0) location.replace(`#${work[0].id}`);
+  const turnTo = (/** @type {number} */ to) => () => {
+    offset = to;
+    void refresh();
+  };
+  const newer = offset > 0 && button("Newer", turnTo(Math.max(offset - ROWS, 0)));
+  const older = next_offset !== null && button("Older", turnTo(next_offset));
+  render(byId("jobs"), work.map(link), (newer || older) && h("div", { class: "row" }, newer, older));
 }
 
 /** @param {Row} row */
-function link({ id, name, status }) {
-  const attributes = { href: `#${id}`, "aria-current": String(location.hash === `#${id}`) };
-  return html(
+function link({ id, name, status, repository, created_ms }) {
+  const isCurrent = id === current && readAddress().id !== "tools";
+  return h(
     "a",
-    attributes,
-    name,
-    html("br"),
-    badge(status),
-    html("span", { class: "faint" }, ` ${id.slice(0, 10)}`),
+    { key: id, href: `#${id}`, "aria-current": isCurrent && "page" },
+    h("span", { class: "name", title: name }, name),
+    h("small", {}, badge(status), time(created_ms)),
+    h("small", { title: repository }, h("span", { class: "name" }, folderName(repository)), id.slice(0, 10)),
   );
 }

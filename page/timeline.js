@@ -1,14 +1,24 @@
 // A row for each task, coloured by what its time went on, with lines from the tasks that it waited for.
+// Only the marks stretch with the window: places are percentages, and the text keeps its size.
 
-import { duration, html, svg, tone } from "./dom.js";
+import { post } from "./api.js";
+import { h, render } from "./dom.js";
+import { Filter } from "./filter.js";
+import { duration } from "./format.js";
+import { badge } from "./widgets.js";
 
 /**
- * @typedef {{parent: number | null, id: string, kind: string, name: string, detail: string, start_ms: number,
- *   end_ms: number, error: string | null, after: string[]}} Phase
+ * @typedef {{kind: string, what: string, error: string | null, start_ms: number, end_ms: number, count: number}} Mark
+ * @typedef {{id: string, name: string, standing: string, start_ms: number, end_ms: number, after: string[],
+ *   marks: Mark[]}} Row
+ * @typedef {{start_ms: number, end_ms: number, rows: Row[], paging: import("./shapes.js").Paging}} Timeline
  */
 
-const [WIDTH, LEFT, RIGHT, TOP, ROW] = [1100, 210, 110, 24, 24];
-const [MOST_ROWS, MOST_LINKS] = [300, 600];
+/** As in the style sheet. */
+const ROW_PX = 26;
+const MARK_PX = 14;
+const MOST_LINKS = 600;
+const TICKS = [0, 0.25, 0.5, 0.75, 1];
 /** @type {Record<string, string>} */
 const MEANINGS = {
   queue: "queue",
@@ -19,69 +29,82 @@ const MEANINGS = {
   compact: "compacting",
   tool: "tools",
   check: "checks",
+  failed_check: "failed checks",
   landing: "waiting to land",
 };
 
-/** @param {Phase[]} phases @param {Map<string, string>} statuses */
-export function drawTimeline(phases, statuses) {
-  const [root] = phases;
-  const span = Math.max(root.end_ms - root.start_ms, 1);
-  const x = (/** @type {number} */ ms) => LEFT + ((ms - root.start_ms) / span) * (WIDTH - LEFT - RIGHT);
-  const all = phases.filter(({ kind }) => kind === "plan" || kind === "task");
-  const bars = all.length > MOST_ROWS ? mostTelling(all, statuses) : all;
-  const rows = new Map(bars.map((bar, row) => [bar.id, { bar, y: TOP + row * ROW + ROW / 2 }]));
-  const height = TOP + bars.length * ROW;
-  const chart = svg("svg", { viewBox: `0 0 ${WIDTH} ${height}`, class: "timeline", "aria-label": "Timeline" });
+/** @type {import("./work.js").Show} */
+export function showTimeline(element, watch, signal) {
+  /** @type {Timeline | undefined} */
+  let timeline;
+  const filter = new Filter(watch, "plan", () => {
+    draw();
+    void reload();
+  });
+  const reload = watch.follow(signal, async () => {
+    timeline = await post(`page/${watch.id}/timeline`, filter.request, signal);
+    draw();
+  });
+  watch.onChange(signal, () => filter.request.ids && reload(), "overview");
 
-  for (const share of [0, 0.25, 0.5, 0.75, 1]) {
-    const at = x(root.start_ms + share * span);
-    chart.append(svg("line", { x1: at, x2: at, y1: TOP - 6, y2: height, class: "grid" }));
-    chart.append(svg("text", { x: at, y: 12, "text-anchor": "middle", class: "faint" }, duration(share * span)));
+  function draw() {
+    const rest = timeline && [legend(timeline), chart(timeline), filter.pager(timeline.paging)];
+    render(element, filter.controls(timeline?.paging), rest);
   }
-  const links = [...rows.values()].flatMap((to) => to.bar.after.map((id) => ({ from: rows.get(id), to })));
-  for (const { from, to } of links.slice(0, MOST_LINKS)) {
-    if (!from) continue;
-    const start = x(Math.min(from.bar.end_ms, to.bar.start_ms)) - 4;
-    chart.append(svg("path", { d: `M${start} ${from.y}V${to.y}H${x(to.bar.start_ms)}`, class: "link" }));
-  }
-  const parents = new Set(phases.map(({ parent }) => parent));
-  const leaves = phases.filter(({ kind, id }, index) => !parents.has(index) && kind in MEANINGS && rows.has(id));
-  for (const { id, kind, name, detail, start_ms, end_ms, error } of leaves) {
-    const box = {
-      x: x(start_ms),
-      y: (rows.get(id)?.y ?? 0) - 7,
-      width: Math.max(x(end_ms) - x(start_ms), 0.5),
-      height: 14,
-    };
-    const title = svg(
-      "title",
-      {},
-      `${name || MEANINGS[kind]} ${detail} (${duration(end_ms - start_ms)}) ${error ?? ""}`,
-    );
-    chart.append(svg("rect", { ...box, class: `mark ${error === "check_failed" ? "bad" : kind}` }, title));
-  }
-  for (const { bar, y } of rows.values()) {
-    const [name, status] = [bar.parent === null ? bar.kind : bar.name, statuses.get(bar.id) ?? ""];
-    const label = svg(
-      "text",
-      { x: 0, y: y + 4 },
-      name.length > 30 ? `…${name.slice(-29)}` : name,
-      svg("title", {}, name),
-    );
-    chart.append(svg("a", { href: `#${bar.id}` }, label));
-    chart.append(svg("text", { x: WIDTH - RIGHT + 8, y: y + 4, class: tone(status) }, status.replaceAll("_", " ")));
-  }
-  const legend = Object.entries(MEANINGS)
-    .filter(([kind]) => leaves.some((leaf) => leaf.kind === kind))
-    .map(([kind, meaning]) => html("span", {}, html("span", { class: kind }, "■ "), meaning));
-  const omitted = all.length > bars.length && `${all.length - bars.length} more tasks are not drawn.`;
-  return [chart, html("div", { class: "row faint" }, ...legend, omitted)];
 }
 
-/** Failed and running tasks before the others, in the plan's order. @param {Phase[]} bars @param {Map<string, string>} statuses */
-function mostTelling(bars, statuses) {
-  const rank = (/** @type {Phase} */ bar) =>
-    bar.parent === null ? -1 : ["bad", "busy", "good", "faint"].indexOf(tone(statuses.get(bar.id) ?? ""));
-  const kept = new Set(bars.toSorted((a, b) => rank(a) - rank(b)).slice(0, MOST_ROWS));
-  return bars.filter((bar) => kept.has(bar));
+/** @param {Mark} mark */
+const kindOf = ({ kind, error }) => (error === "check_failed" ? "failed_check" : kind);
+
+/** @param {Timeline} timeline */
+function legend({ rows }) {
+  const present = new Set(rows.flatMap(({ marks }) => marks.map(kindOf)));
+  const entries = Object.entries(MEANINGS).filter(([kind]) => present.has(kind));
+  const keys = entries.map(([kind, meaning]) => h("span", {}, h("span", { class: `phase-${kind}` }, "■ "), meaning));
+  return h("div", { class: "row legend faint" }, keys);
+}
+
+/** @param {Timeline} timeline */
+function chart({ start_ms, end_ms, rows }) {
+  const span = Math.max(end_ms - start_ms, 1);
+  const share = (/** @type {number} */ ms) => `${((100 * ms) / span).toFixed(3)}%`;
+  const x = (/** @type {number} */ ms) => share(ms - start_ms);
+  const places = new Map(rows.map((row, place) => [row.id, { row, y: (place + 0.5) * ROW_PX }]));
+
+  const grid = TICKS.map((tick) => share(tick * span)).map((at) =>
+    h("line", { x1: at, x2: at, y1: 0, y2: "100%", class: "grid" }),
+  );
+  const waits = [...places.values()].flatMap((to) => to.row.after.map((id) => ({ from: places.get(id), to })));
+  const links = waits.slice(0, MOST_LINKS).map(({ from, to }) => {
+    if (!from) return null;
+    const corner = x(Math.min(from.row.end_ms, to.row.start_ms));
+    const down = h("line", { x1: corner, x2: corner, y1: from.y, y2: to.y });
+    return h("g", { class: "link" }, down, h("line", { x1: corner, x2: x(to.row.start_ms), y1: to.y, y2: to.y }));
+  });
+  const lanes = [...places.values()].map(({ row, y }) => {
+    const boxes = row.marks.map((mark) => {
+      const width = share(Math.max(Math.min(mark.end_ms, end_ms) - mark.start_ms, span / 2000));
+      const box = { x: x(mark.start_ms), y: y - MARK_PX / 2, width, height: MARK_PX };
+      return h("rect", { ...box, class: `mark phase-${kindOf(mark)}` }, h("title", {}, describe(mark)));
+    });
+    return h("g", { key: row.id }, boxes);
+  });
+
+  const axis = TICKS.map((tick) => h("span", { style: `left: ${100 * tick}%` }, duration(tick * span)));
+  const names = rows.map(({ id, name }) => h("a", { key: id, href: `#${id}`, title: name }, h("bdi", {}, name)));
+  const statuses = rows.map(({ id, standing }) => h("div", { key: id }, badge(standing)));
+  return h(
+    "div",
+    { class: "timeline" },
+    h("div", { class: "axis faint" }, axis),
+    h("div", { class: "names" }, names),
+    h("svg", { height: rows.length * ROW_PX, role: "img", "aria-label": "Timeline" }, grid, links, lanes),
+    h("div", { class: "statuses" }, statuses),
+  );
+}
+
+/** @param {Mark} mark */
+function describe({ kind, what, error, start_ms, end_ms, count }) {
+  const others = count > 1 && `and ${count - 1} shorter steps`;
+  return [what || MEANINGS[kind], others, `(${duration(end_ms - start_ms)})`, error].filter(Boolean).join(" ");
 }

@@ -1,33 +1,30 @@
 // The latest runs of declared tools.
 
-import { get, poll } from "./api.js";
-import { duration, fill, html } from "./dom.js";
+import { get } from "./api.js";
+import { h, render } from "./dom.js";
+import { duration } from "./format.js";
+import { poll } from "./polling.js";
+import { aside, time } from "./widgets.js";
 
 /** @typedef {{tool: string, at_ms: number, result: {ok: boolean, timing_ms: number, error: {message: string} | null}}} Run */
 
-/** @param {HTMLElement} main @param {AbortSignal} signal */
-export function showToolRuns(main, signal) {
-  const list = html("div", {}, html("p", { class: "faint" }, "No declared tool has run."));
-  fill(main, [html("h2", {}, "Declared tools' runs"), list]);
-  /** @type {Map<string, HTMLElement>} Kept, so that an open one stays open. */
-  const cards = new Map();
-  void poll(2000, signal, async () => {
+/** @param {HTMLElement} element @param {AbortSignal} signal */
+export function showToolRuns(element, signal) {
+  poll(2000, signal, async () => {
     const { runs } = /** @type {{runs: Run[]}} */ (await get("tool-runs", signal));
-    for (const run of runs.reverse()) {
-      const key = JSON.stringify(run);
-      if (cards.has(key)) continue;
-      if (cards.size === 0) list.replaceChildren();
-      const card = describe(run);
-      cards.set(key, card);
-      list.prepend(card);
-    }
+    render(
+      element,
+      h("header", {}, h("div", { class: "title" }, h("h2", {}, "Declared tools' runs"))),
+      h("div", { class: "content" }, runs.length === 0 ? aside("No declared tool has run.") : runs.map(describe)),
+    );
   });
 }
 
 /** @param {Run} run */
 function describe({ tool, at_ms, result }) {
-  const verdict = html("span", { class: result.ok ? "good" : "bad" }, ` ${result.error?.message ?? "ok"} `);
-  const when = html("span", { class: "faint" }, `${duration(result.timing_ms)}, ${new Date(at_ms).toLocaleString()}`);
-  const summary = html("summary", {}, html("b", {}, tool), verdict, when);
-  return html("details", { class: "card" }, summary, html("pre", {}, JSON.stringify(result, null, 2)));
+  const text = JSON.stringify(result, null, 2);
+  const verdict = h("span", { class: result.ok ? "good" : "bad" }, ` ${result.error?.message ?? "ok"} `);
+  const when = h("span", { class: "faint" }, `${duration(result.timing_ms)}, `, time(at_ms));
+  const summary = h("summary", {}, h("b", {}, tool), verdict, when);
+  return h("details", { key: `${at_ms} ${text}`, class: "card" }, summary, h("pre", {}, text));
 }

@@ -1,83 +1,102 @@
 // A task's steps as they happen, and the model's words as it writes them.
 
-import { listen } from "./api.js";
-import { badge, html, printable } from "./dom.js";
+import { get } from "./api.js";
+import { h, render } from "./dom.js";
+import { count, sentence } from "./format.js";
+import { keepingUp } from "./scrolling.js";
+import { isFinished } from "./shapes.js";
+import { aside, badge, prose, time } from "./widgets.js";
+import { hearWords } from "./words.js";
 
 /**
- * @typedef {{event: "instructions" | "compacted" | "prompt" | "note", text: string}
+ * @typedef {{seq: number, at_ms: number} & ({event: "started", base: string}
+ *   | {event: "instructions" | "compacted" | "prompt" | "note", text: string}
  *   | {event: "reply", reasoning: string, text: string, calls: {name: string, arguments: string}[]}
  *   | {event: "tool_started", tool: string, brief: string}
  *   | {event: "tool_finished", ok: boolean, text: string}
  *   | {event: "check_started", command: string}
- *   | {event: "check_finished", check: import("./api.js").Check}
+ *   | {event: "check_finished", check: import("./shapes.js").Check}
  *   | {event: "landed", branch: string}
- *   | {event: "finished", status: string, error: import("./api.js").Failure | null}} Step
+ *   | {event: "finished", status: string, error: import("./shapes.js").Failure | null})} Step
  */
 
-/** @param {HTMLElement} parent @param {string} id @param {AbortSignal} signal */
-export function showTranscript(parent, id, signal) {
-  const [steps, thinking, speaking] = [html("div"), html("pre", { class: "faint" }), html("pre")];
-  parent.replaceChildren(steps, thinking, speaking);
-  const [events, live] = [listen(`work/${id}/events`, signal), listen(`work/${id}/live`, signal)];
-  events.addEventListener("message", ({ data }) => {
-    const step = /** @type {Step} */ (JSON.parse(data));
-    // The journal has the reply now, or its attempt has failed.
-    if (["reply", "note", "finished"].includes(step.event))
-      [thinking, speaking].forEach((words) => words.replaceChildren());
-    keepingUp(() => steps.append(describe(step) ?? ""));
-  });
-  events.addEventListener("end", () => [events, live].forEach((source) => source.close()));
-  live.addEventListener("message", ({ data }) => {
-    const { reasoning, text } = /** @type {{reasoning: string, text: string}} */ (JSON.parse(data));
-    keepingUp(() => (thinking.append(printable(reasoning)), speaking.append(printable(text))));
-  });
-}
+/** @type {import("./work.js").Show} */
+export function showTranscript(element, watch, signal) {
+  /** @type {import("./dom.js").Child[]} */
+  const described = [];
+  let cursor = 0;
 
-/** Scrolls along for a reader who is at the end. @param {() => void} grow */
-function keepingUp(grow) {
-  const page = document.documentElement;
-  const isAtEnd = scrollY > 0 && scrollY + innerHeight >= page.scrollHeight - 20;
-  grow();
-  if (isAtEnd) scrollTo(0, page.scrollHeight);
+  const reload = watch.follow(signal, async () => {
+    for (;;) {
+      const { steps } = /** @type {{steps: Step[]}} */ (await get(`page/${watch.id}/steps?after=${cursor}`, signal));
+      if (steps.length === 0) return draw();
+      described.push(...steps.map(describe));
+      cursor = steps[steps.length - 1].seq;
+    }
+  });
+
+  /** @type {import("./dom.js").Props["mount"]} */
+  const mount = (words, ended) =>
+    hearWords(watch.id, ended, ({ reasoning, text }) => {
+      if (!reasoning && !text) void reload();
+      keepingUp(() => render(words, h("pre", { class: "faint" }, reasoning), h("pre", {}, text)));
+    });
+
+  function draw() {
+    const isWriting = watch.work.kind === "prompt" && !isFinished(watch.work.status);
+    const steps = cursor === 0 ? aside("It has not begun.") : h("div", { class: "steps" }, described);
+    keepingUp(() => render(element, steps, isWriting && h("div", { class: "words", mount })));
+  }
 }
 
 /** @param {string} title @param {string} text @param {string} tone */
 const folded = (title, text, tone = "faint") =>
-  html("details", {}, html("summary", { class: tone }, title), html("pre", {}, text));
+  h("details", {}, h("summary", { class: tone }, title), h("pre", { class: "output" }, text));
+
+/** @param {string} output */
+function gist(output) {
+  const lines = output.trim().split("\n");
+  return (lines[0].slice(0, 120) || "No output") + (lines.length > 1 ? ` … (${count(lines.length, "line")})` : "");
+}
 
 /** @param {Step} step */
 function describe(step) {
   switch (step.event) {
+    case "started":
+      return h("p", { class: "milestone faint" }, time(step.at_ms), ` · started from ${step.base.slice(0, 10)}`);
     case "instructions":
       return folded("Instructions", step.text);
     case "compacted":
       return folded("The conversation was compacted", step.text);
     case "prompt":
-      return html("pre", { class: "said prompt" }, step.text);
-    case "reply": {
-      const calls = step.calls.map((call) => folded(`Call of ${call.name}`, call.arguments));
-      return html(
+      return h("pre", { class: "said prompt" }, step.text);
+    case "reply":
+      return h(
         "div",
         { class: "said" },
         step.reasoning && folded("Thinking", step.reasoning),
-        html("pre", {}, step.text),
-        ...calls,
+        step.text && h("pre", {}, step.text),
+        step.calls.map((call) => folded(`Call of ${call.name}`, call.arguments)),
       );
-    }
     case "tool_started":
-      return html("pre", {}, html("b", {}, step.tool), ` ${step.brief}`);
+      return h("pre", {}, h("b", {}, step.tool), ` ${step.brief}`);
     case "tool_finished":
-      return folded(step.text.split("\n", 1)[0].slice(0, 120) || "Result", step.text, step.ok ? "faint" : "bad");
+      return folded(gist(step.text), step.text, step.ok ? "faint" : "bad");
     case "check_started":
-      return html("pre", {}, html("b", {}, "check"), ` ${step.command}`);
-    case "check_finished":
-      return html("pre", { class: step.check.passed ? "good" : "bad" }, step.check.digest ?? "The check passed.");
+      return h("pre", {}, h("b", {}, "check"), ` ${step.command}`);
+    case "check_finished": {
+      const { passed, digest } = step.check;
+      return h("pre", { class: passed ? "good" : "bad" }, passed ? "The check passed." : digest || "The check failed.");
+    }
     case "landed":
-      return html("p", {}, `Landed on ${step.branch}.`);
+      return h("p", {}, "Landed on ", h("code", {}, step.branch), ".");
     case "note":
-      return html("p", { class: "faint" }, step.text);
-    case "finished":
-      return html("p", {}, badge(step.status), ` ${step.error?.message ?? ""}`);
+      return h("p", { class: "faint" }, prose(step.text));
+    case "finished": {
+      const status = step.error?.code === "rejected" ? "rejected" : step.status;
+      const why = step.error && [" ", prose(sentence(step.error.message))];
+      return h("p", {}, h("span", { class: "faint" }, time(step.at_ms), " · "), badge(status), why);
+    }
     default:
       return null;
   }

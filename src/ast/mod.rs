@@ -1,10 +1,14 @@
-//! Syntax trees, through ast-grep: structural search and rewrite, parse errors, and outlines.
+//! Syntax trees, through ast-grep: structural search and rewrite, parse errors, outlines and highlighting.
 //! It works on text, and knows nothing of the disk.
 
+#[cfg(feature = "cli")]
+mod highlight;
 mod outline;
 mod query;
 mod syntax;
 
+#[cfg(feature = "cli")]
+pub use highlight::{PLAIN, Token, highlight};
 pub use outline::outline;
 pub use query::{AstMatch, Compiled, Query};
 pub use syntax::{Gate, gate};

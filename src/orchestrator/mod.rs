@@ -14,6 +14,8 @@ mod evolve;
 mod fleet;
 mod handle;
 mod launch;
+#[cfg(feature = "cli")]
+mod logs;
 mod overview;
 mod preview;
 mod results;

@@ -1,7 +1,7 @@
 //! A coordinator and runners in separate homes, on a real NATS server.
 
 mod faults;
-mod servers;
+pub mod servers;
 mod trust;
 
 use serde_json::{Value, json};

@@ -149,7 +149,10 @@ pub fn hypothesis(summary: &str) -> String {
     Some(headline(stated, 200)).filter(|line| !line.is_empty()).unwrap_or_else(|| "(none given)".to_owned())
 }
 
-/// Six significant digits.
+/// Six significant digits. A whole number may be an exact count, and keeps all of its own.
 pub fn figure(value: f64) -> String {
+    if value.fract() == 0.0 {
+        return value.to_string();
+    }
     format!("{value:.5e}").parse::<f64>().unwrap_or(value).to_string()
 }

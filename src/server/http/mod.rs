@@ -31,6 +31,7 @@ pub fn router(service: Arc<Service>) -> Router {
         .merge(anser::routes())
         .merge(review::routes())
         .merge(tools::routes())
+        .merge(page::routes())
         .route("/metrics", get(metrics::render))
         .route_service("/mcp", mcp::http_service(service.clone()))
         .fallback(async || {
@@ -40,7 +41,7 @@ pub fn router(service: Arc<Service>) -> Router {
     Router::new()
         .route("/health", get(health))
         .route("/task/{id}/wait", get(anser::wait))
-        .merge(page::routes())
+        .merge(page::files())
         .merge(guarded)
         .layer(DefaultBodyLimit::max(MAX_BODY_BYTES))
         .layer(from_fn_with_state(service.clone(), require_local))
