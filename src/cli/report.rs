@@ -268,6 +268,8 @@ fn plan_steps(plan: &PlanOutcome, overview: &Overview) -> Vec<[String; 2]> {
 fn take(id: &Id, branch: &str, notices: &[Notice], overview: &Overview) -> Option<[String; 2]> {
     let is_unmergeable = |notice: &Notice| matches!(notice.code, NoticeCode::SnapshotBase | NoticeCode::NoRepository);
     match overview.branch_state {
+        // The merge would be unchecked, and the list of needs has the rebase.
+        _ if overview.needs.iter().any(|need| need.kind == NeedKind::Upstream) => None,
         BranchState::Intact if !notices.iter().any(is_unmergeable) => {
             Some([format!("git merge {branch}"), "take the work".into()])
         }

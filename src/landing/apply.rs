@@ -62,12 +62,14 @@ pub async fn apply_task(store: &Store, git: &Git, task: TaskState) -> Result<Vec
 
 /// `remedy` is what gets past a conflict with changes that the user wants to keep, once those are committed.
 async fn apply(git: &Git, changes: Vec<(Oid, Oid)>, remedy: &str) -> Result<Vec<String>> {
-    git.apply(changes).await.map_err(|failure| match failure.code {
+    let mut paths = git.apply(changes).await.map_err(|failure| match failure.code {
         Code::Conflict if failure.hint == Repo::UNDO_HINT && !git.repo.is_private => {
             failure.hint(format!("{} To keep them: commit them, {remedy}.", Repo::UNDO_HINT))
         }
         _ => failure,
-    })
+    })?;
+    paths.sort();
+    Ok(paths)
 }
 
 fn by_hand(id: &Id) -> String {

@@ -115,7 +115,7 @@ fn with_reason(task: &Outcome) -> String {
     let reason = match &task.error {
         // Such a message tells of this machine, and says nothing of the change.
         Some(failure) if failure.retryable || failure.code.is_bad_input() => code(failure.code.as_str()),
-        Some(failure) => prose(&failure.message),
+        Some(failure) => prose(failure.message.trim_start_matches("it was rejected: ")),
         None => task.status.to_string(),
     };
     format!("{}: {reason}", code(&task.name))

@@ -209,5 +209,5 @@ fn the_daemon_and_a_lead_agent_correct_a_plan_too() {
     let report = lead.call("read_task", json!({"id": "last", "part": "report"}));
     let over_http = project.daemon().text(&format!("/api/work/{}/report", text(&id)));
     assert_eq!(text(&report["text"]), over_http.trim_end());
-    assert!(over_http.contains("- `b`: it was rejected: No"), "{over_http}");
+    assert!(over_http.contains("- `b`: No"), "{over_http}");
 }

@@ -64,6 +64,7 @@ fn a_hint_a_rejection_a_commit_by_hand_and_a_rebase_end_in_one_branch_that_merge
     ] {
         assert!(needs.contains(&expected), "{expected}\n{shown}");
     }
+    assert!(!needs.contains("git merge"), "{needs}");
 
     let retried = act(&project, &["retry", "hard", "--hint", "Like so: «echo solved > src/hard.txt»"], 1);
     assert_eq!(json!([task(&retried, "hard")["status"], task(&retried, "hard")["attempts"]]), json!(["completed", 2]));
@@ -92,7 +93,7 @@ fn a_hint_a_rejection_a_commit_by_hand_and_a_rebase_end_in_one_branch_that_merge
         "Rename old_name (`rename`, +2 −2)",
         "Write the manual (by hand)",
         "- The check `sh test.sh` passed on a clean checkout.",
-        "### Rejected\n\n- `bad`: it was rejected: It only silences the linter",
+        "### Rejected\n\n- `bad`: It only silences the linter",
     ] {
         assert!(report.contains(expected), "{expected}\n{report}");
     }

@@ -17,16 +17,23 @@ const GUARD: &str = "guard";
 #[test]
 fn no_interleaving_breaks_a_promise() {
     let seeds = std::env::var("MODEL_SEEDS").map_or(3000, |seeds| seeds.parse().unwrap());
-    let mut completed = 0;
+    let (mut completed, mut completed_after_correction) = (0, 0);
     for seed in 0..seeds {
         let mut world = World::new(seed);
+        // A correction opens a completed plan again, so its last state doesn't tell.
+        let (mut has_completed, mut has_completed_corrected) = (false, false);
         for _ in 0..STEPS {
             world.act();
             world.check_promises();
+            let is_completed = world.plan.status() == Status::Completed;
+            has_completed |= is_completed;
+            has_completed_corrected |= is_completed && world.has_taken_work_off;
         }
-        completed += u64::from(world.plan.status() == Status::Completed);
+        completed += u64::from(has_completed);
+        completed_after_correction += u64::from(has_completed_corrected);
     }
     assert!(completed * 10 > seeds, "only {completed} plans got to their end, so little was tried");
+    assert!(completed_after_correction * 50 > seeds, "only {completed_after_correction} did after a rebuild");
 }
 
 /// What is so of a task, whatever its state says.
@@ -72,6 +79,7 @@ struct World {
     branch: Oid,
     on_branch: BTreeMap<usize, Oid>,
     commits: u64,
+    has_taken_work_off: bool,
 }
 
 impl World {
@@ -97,6 +105,7 @@ impl World {
             tip: base,
             on_branch: BTreeMap::new(),
             commits: 0,
+            has_taken_work_off: false,
         };
         world.step_plan(PlanTransition::Start);
         world

@@ -26,7 +26,8 @@ impl World {
         let is_completed = |task: &usize| self.tasks[*task].phase() == TaskPhase::Completed;
         let is_rebuilt = wish == Rebase || (is_completed(&target) && wish != Settle);
         let stays = |task: usize| self.tasks[task].is_settled() && (task != target || wish == Rebase);
-        let taken_off: Vec<_> = (0..self.tasks.len()).filter(|task| is_rebuilt && is_completed(task) && !stays(*task)).collect();
+        let taken_off: Vec<_> =
+            (0..self.tasks.len()).filter(|task| is_rebuilt && is_completed(task) && !stays(*task)).collect();
         let amendment = match wish {
             Retry | RetryAfresh => {
                 Some(Amendment::Retry { hint: None, is_fresh: wish == RetryAfresh, note: String::new() })
@@ -46,6 +47,7 @@ impl World {
         let had_begun = self.tasks[target].progress().base.is_some();
         if self.step_plan(PlanTransition::Correct(self.rework(&tip, steps))) {
             self.tip = tip;
+            self.has_taken_work_off |= !taken_off.is_empty();
             taken_off.iter().for_each(|&task| self.take_off(task, &before));
             let truth = &mut self.truths[target];
             if wish != Rebase {
