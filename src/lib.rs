@@ -35,6 +35,8 @@
 //! subscriber, under the span that is current at dispatch. Filter out the `ractor` target, or use [`Telemetry`].
 //! With `default-features = false` there is no command line, server or NATS client.
 
+// To prove that the plan actor's future is `Send`, the compiler walks every future inside it.
+#![recursion_limit = "256"]
 #![deny(missing_docs, unsafe_code)]
 // The daemon is the only user of some of the orchestrator.
 #![cfg_attr(not(all(feature = "cli", feature = "nats")), allow(dead_code))]

@@ -239,7 +239,8 @@ fn plan_facts(plan: &PlanOutcome, overview: &Overview) -> Vec<String> {
     let is_told = |message: &str| overview.needs.iter().any(|need| need.text.starts_with(message));
     let own = plan.notices.iter().filter(|notice| notice.code != NoticeCode::BranchOutdated);
     facts.extend(own.map(|notice| format!("Warning: {}.", notice.message)));
-    for task in &plan.tasks {
+    let is_rejected = |task: &Outcome| task.error.as_ref().is_some_and(|failure| failure.code == Code::Rejected);
+    for task in plan.tasks.iter().filter(|task| !is_rejected(task)) {
         let notices =
             task.notices.iter().filter(|notice| notice.code != NoticeCode::Settled && !is_told(&notice.message));
         facts.extend(notices.map(|notice| format!("Warning from {}: {}.", task.name, notice.message)));

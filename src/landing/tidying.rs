@@ -60,9 +60,15 @@ impl Ledger {
         let commits = repo.history(self.tip(), &Vec::from_iter(merged.iter().chain([self.plan.base()]))).await?;
         let tasks = job.store().tasks_of(&job.id).await?;
         let owners = Layout::new(&tasks, graph, &commits).owners;
-        let first = owners.iter().rposition(Vec::is_empty).map_or(0, |users| users + 1);
-        let family_of =
-            |number: usize| Some(tasks[owners[number][0]].task()).filter(|it| it.squash).map(|it| it.family());
+        // A rebuild has just made these copies of the user's commits, so nobody knows them by their ids yet.
+        let copies: Vec<_> = tasks.iter().filter(|it| it.task().is_by_hand()).filter_map(TaskState::holder).collect();
+        let users: Vec<_> = (0..commits.len()).filter(|&number| owners[number].is_empty()).collect();
+        let first = users.iter().rfind(|&&number| !copies.contains(&&commits[number].id)).map_or(0, |last| last + 1);
+        // No item is moved past a commit of the user's.
+        let family_of = |number: usize| {
+            let task = owners[number].first().map(|&owner| tasks[owner].task()).filter(|it| it.squash)?;
+            Some((task.family(), users.partition_point(|&user| user < number)))
+        };
         let mut families: HashMap<_, Batch> = HashMap::new();
         (first..commits.len()).for_each(|number| families.entry(family_of(number)).or_default().push(number));
         families.retain(|family, batch| family.is_some() && batch.len() > 1);

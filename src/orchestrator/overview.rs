@@ -16,7 +16,7 @@ impl Orchestrator {
         let job = self.job(id).await?;
         let states = if id.is_plan() { store.tasks_of(id).await? } else { vec![store.task(id).await?] };
         // The record can be read without its repository.
-        let seen = Box::pin(async { self.look_at_branch(&*self.git_of(&job).await?.repo, &job, &work).await }).await;
+        let seen = Box::pin(async { self.look_at_branch(&self.git_of(&job).await?.repo, &job, &work).await }).await;
         let (branch_state, about_branch) = seen.unwrap_or((BranchState::Absent, None));
         let mut needs = needs(&work, &states);
         if let Some(need) = about_branch {

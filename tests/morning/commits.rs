@@ -51,3 +51,20 @@ fn squashed_items_stay_one_commit_through_rejections_and_rebases() {
     assert_eq!(project.files_at(&plan["branch"]), files(&expected));
     assert_eq!(json!([model_calls(&project), task(&plan, "each:src/a")["files_changed"]]), json!([calls, ["src/a"]]));
 }
+
+#[test]
+fn items_are_squashed_again_below_a_commit_that_a_rebase_put_back() {
+    let project = project(&[("src/a", ""), ("src/b", "")]);
+    let plan = r#"task = [
+        { name = "each", for_each = "src/*", prompt = "«echo x > {item}»", message = "Fill {item}", squash = true },
+    ]"#;
+    let plan = project.plan(plan).json(0);
+    on_branch(&project, &plan, || commit(&project, "mine", "", "Mine"));
+    for upstream in ["first", "second"] {
+        commit(&project, upstream, "", "Upstream");
+        let plan = act(&project, &["rebase", "last"], 0);
+        assert_eq!(subjects(&project, &plan), ["Fill 2 places", "Mine"]);
+    }
+    let plan = act(&project, &["reject", "each:src/a"], 0);
+    assert_eq!(subjects(&project, &plan), ["Fill src/b", "Mine"]);
+}
