@@ -13,6 +13,9 @@ const ORDERS = [
 ];
 const TONES = ["bad", "busy", "good", "faint"];
 
+/** Names a need in the address. Its place in the list changes as others are met. @param {import("./shapes.js").Need} need */
+export const keyOf = ({ kind, tasks }) => `${kind}.${tasks[0]}`;
+
 export class Filter {
   #watch;
   #changed;
@@ -40,9 +43,8 @@ export class Filter {
     };
   }
 
-  /** Counted from 1 in the address. */
   get #need() {
-    return this.#watch.overview?.needs[Number(this.#query.need) - 1];
+    return this.#watch.overview?.needs.find((need) => keyOf(need) === this.#query.need);
   }
 
   /** @param {Record<string, string>} changes */

@@ -10,11 +10,11 @@ const TONES = { failure: "bad", goal: "bad", warning: "warned", upstream: "busy"
 
 /**
  * @param {import("./watch.js").Watch} watch @param {import("./actions.js").Actions} actions
- * @param {(index: number) => void} showTasks
+ * @param {(need: import("./shapes.js").Need) => void} showTasks
  */
 export function needs({ work, overview, isRunning }, actions, showTasks) {
   if (!overview?.needs.length) return null;
-  const items = overview.needs.map((need, index) => {
+  const items = overview.needs.map((need) => {
     const { kind, text, tasks, command } = need;
     return h(
       "li",
@@ -23,7 +23,7 @@ export function needs({ work, overview, isRunning }, actions, showTasks) {
       h(
         "div",
         { class: "row" },
-        tasks.length > 0 && button(`Show ${count(tasks.length, "task")}`, () => showTasks(index)),
+        tasks.length > 0 && button(`Show ${count(tasks.length, "task")}`, () => showTasks(need)),
         !isRunning && remedy(need, work, actions),
         command && copyButton(command, "Copy command", command),
       ),

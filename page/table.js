@@ -5,7 +5,7 @@ import { get, post } from "./api.js";
 import { showDiff } from "./diff.js";
 import { h, render } from "./dom.js";
 import { facts } from "./facts.js";
-import { Filter } from "./filter.js";
+import { Filter, keyOf } from "./filter.js";
 import { count, sentence } from "./format.js";
 import { needs } from "./needs.js";
 import { aside, badge, button, lines, prose } from "./widgets.js";
@@ -30,10 +30,10 @@ export function showTable(element, watch, signal, actions) {
   });
   watch.onChange(signal, () => (filter.request.ids ? reload() : draw()), "overview");
 
-  /** @param {number} need */
+  /** @param {import("./shapes.js").Need} need */
   function showTasks(need) {
-    opened = watch.overview?.needs[need].tasks[0] ?? "";
-    filter.change({ need: String(need + 1), show: "", search: "", path: "" });
+    opened = need.tasks[0];
+    filter.change({ need: keyOf(need), show: "", search: "", path: "" });
   }
 
   function draw() {

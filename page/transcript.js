@@ -67,7 +67,7 @@ function describe(step) {
     case "instructions":
       return folded("Instructions", step.text);
     case "compacted":
-      return folded("The conversation was compacted", step.text);
+      return folded("The conversation began again from this", step.text);
     case "prompt":
       return h("pre", { class: "said prompt" }, step.text);
     case "reply":

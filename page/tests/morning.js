@@ -42,6 +42,8 @@ assert.deepEqual(await page.locator(".tasks .named a").allTextContents(), ["bad"
 await press("Clear this filter", "main");
 
 // Tasks that failed for one cause get one hint. A task that has landed can be retried too.
+await page.locator(".need", { hasText: "Which greeting?" }).getByRole("button", { name: "Show 2 tasks" }).click();
+await see("Which greeting?", ".filter");
 await page.locator(".need", { hasText: "Which greeting?" }).getByRole("button", { name: "Retry them" }).click();
 await page.getByLabel("Hint").fill("Say hello");
 await press("Retry", "dialog");

@@ -68,6 +68,15 @@ impl Repo {
         Ok(self.merge(&parent, &copy.parent, original).await?.tree == self.tree_of(&copy.id).await?)
     }
 
+    /// The paths in which a merge differs from the one that git would have made alone.
+    pub async fn edits_in_merge(&self, merge: &Commit) -> Result<Vec<String>> {
+        let Some(merged) = &merge.merged else { return Ok(Vec::new()) };
+        let Some(base) = self.fork_point(&merge.parent, std::slice::from_ref(merged)).await? else {
+            return Ok(Vec::new());
+        };
+        self.changed_paths(&self.merge(&base, &merge.parent, merged).await?.tree, &merge.id).await
+    }
+
     /// The description of a pull request for the work.
     pub async fn report(&self, work: &Work) -> Result<String> {
         let Some((base, tip)) = work.change() else { return Ok(report(work, &[], &[])) };

@@ -162,7 +162,8 @@ pub fn fewer_tests(before: &CheckResult, after: &CheckResult) -> Option<Notice> 
         std::fs::read(&check.log).ok().map(|log| tests_passed(&printable(&String::from_utf8_lossy(&log))))
     };
     let (before, now) = (passed(before)??, passed(after)?.unwrap_or(0));
-    let message = format!("`{}` passed {before} tests before the work, and passes {now} after it", after.command);
+    let command = headline(&after.command, 80);
+    let message = format!("`{command}` passed {before} tests before the work, and passes {now} after it");
     (now < before).then(|| Notice::new(NoticeCode::FewerTests, message))
 }
 

@@ -7,8 +7,8 @@ use super::following::follow;
 use crate::fleet;
 use crate::git::{attempt_ref, base_ref, start_ref, task_ref, tip_ref};
 use crate::job::{Executor, Job, check_failure, saved_work};
-use crate::model::{Build, Code, Failure, NoticeCode, Oid, Result};
-use crate::policy::lifecycle::{Amendment, Command, Intent, PlanTransition, Rework, TaskState, Transition};
+use crate::model::{Build, Code, Failure, Notice, NoticeCode, Oid, Result};
+use crate::policy::lifecycle::{Amendment, Command, Intent, PlanState, PlanTransition, Rework, TaskState, Transition};
 use crate::protocols::text::some_of;
 use crate::store::Request;
 
@@ -54,9 +54,28 @@ async fn carry_out(job: &Arc<Job>, intent: &Intent) -> Result<Request> {
     }
     refs.extend(rework.born.iter().filter_map(|task| Some((task_ref(task.id()), task.progress().commit.clone()?))));
     job.git.keep(refs).await?;
+    warn_of_dropped_merges(job, &plan, &rework.tip).await?;
     let outdated = set_aside_for(job, &rework).await?;
     store.replan(&job.id, &request, vec![PlanTransition::Correct(Box::new(rework))]).await?;
     job.git.forget(outdated).await.map(|()| request)
+}
+
+/// A merge of the upstream is not put back, though the user may have mended things in it.
+async fn warn_of_dropped_merges(job: &Job, plan: &PlanState, foundation: &Oid) -> Result<()> {
+    let repo = &job.git.repo;
+    for commit in repo.history(plan.tip(), &[plan.base(), foundation]).await? {
+        let Some(merged) = &commit.merged else { continue };
+        let paths = repo.edits_in_merge(&commit).await?;
+        if !paths.is_empty() && repo.is_ancestor(merged, foundation).await? {
+            let (merge, paths) = (commit.id.short(), some_of(&paths));
+            let message = format!(
+                "your merge {merge} had changes of its own in {paths}, which the rebuilt branch lacks; \
+                 `git show --remerge-diff {merge}` shows them"
+            );
+            job.warn(Notice::new(NoticeCode::MergeDropped, message)).await?;
+        }
+    }
+    Ok(())
 }
 
 async fn require_green(job: &Arc<Job>, onto: &Oid) -> Result<()> {

@@ -9,8 +9,8 @@ use std::sync::Arc;
 use super::upstream::upstream_tips;
 use crate::git::{Presence, Repo, base_ref, task_ref, tip_ref};
 use crate::job::{Executor, Job, check_failure};
-use crate::model::{Build, Code, Failure, Id, Oid, Result};
-use crate::policy::commits::trailers;
+use crate::model::{Build, Code, Failure, Id, Notice, NoticeCode, Oid, Result};
+use crate::policy::commits::{is_squashed, trailers};
 use crate::policy::graph::Graph;
 use crate::policy::lifecycle::{Amendment, PlanState, PlanTransition, Rework, Seat, TaskState, Transition};
 use crate::policy::rework::Commit;
@@ -21,6 +21,8 @@ use crate::store::Request;
 enum Fate {
     /// It is in the commit with this number, or else in one that is the user's now.
     Kept(Option<usize>),
+    /// The user has changed the commit of a command or a rewrite. To run it again would undo that.
+    Amended,
     Reverted,
     Dropped,
     Unclear,
@@ -35,6 +37,13 @@ pub async fn moved_branch(repo: &Repo, id: &Id, plan: &PlanState) -> Result<Opti
     let Some(tip) = repo.branch_tip(&branch).await? else { return Ok(None) };
     let is_landing = plan.landing().is_some_and(|landing| landing.tip == tip);
     Ok((tip != *plan.branch_tip() && !is_landing && plan.evolution().is_none()).then_some((branch, tip)))
+}
+
+/// Refuses to speak for a branch that is no longer the one that was checked.
+pub async fn require_unmoved(repo: &Repo, id: &Id, plan: &PlanState) -> Result<()> {
+    let Some((branch, _)) = moved_branch(repo, id, plan).await?.filter(|_| !plan.is_open()) else { return Ok(()) };
+    let message = format!("you have changed `{branch}`, and brant has not built on that");
+    Err(Failure::new(Code::BranchChanged, message).hint(format!("`brant resume {id}` checks it and takes it in.")))
 }
 
 /// Makes the user's version of the branch the plan's, if it passes the check. Returns the request with its new base.
@@ -54,11 +63,16 @@ pub async fn follow(job: &Arc<Job>) -> Result<Request> {
     let tasks = store.tasks_of(&job.id).await?;
     let commits = repo.history(&tip, &[&base]).await?;
     let changed = repo.changed_paths(plan.branch_tip(), &tip).await?.into_iter().collect();
-    let inquest = Inquest { repo, before: plan.branch_tip(), tip: &tip, commits: &commits, changed };
-    let fates = inquest.fates(&job.id, &tasks).await?;
-    let steps = steps_for(&tasks, &fates, &commits, &branch)?;
+    let inquest = Inquest { repo, plan: &job.id, before: plan.branch_tip(), tip: &tip, commits: &commits, changed };
+    let fates = inquest.fates(&tasks).await?;
+    let originals = repo.history(plan.branch_tip(), &[plan.base()]).await?;
+    let steps = steps_for(&tasks, &fates, (&originals, &commits), &branch)?;
+    for (task, _) in tasks.iter().zip(&fates).filter(|(_, fate)| **fate == Fate::Amended) {
+        let message = "you changed its commit, which is yours now, so the task will not run again on a new base";
+        store.warn(task.id(), [Notice::new(NoticeCode::Amended, message)]).await?;
+    }
     let seated = |(task, fate): (&TaskState, &Fate)| match *fate {
-        Fate::Kept(Some(number)) if !is_squashed(&commits[number]) => {
+        Fate::Kept(Some(number)) if !is_squashed(&commits[number].message) => {
             Some((task_ref(task.id()), commits[number].id.clone()))
         }
         _ => None,
@@ -83,6 +97,7 @@ async fn find_base(job: &Job, plan: &PlanState, branch: &str, tip: &Oid) -> Resu
 
 struct Inquest<'a> {
     repo: &'a Repo,
+    plan: &'a Id,
     before: &'a Oid,
     tip: &'a Oid,
     commits: &'a [Commit],
@@ -91,27 +106,28 @@ struct Inquest<'a> {
 }
 
 impl Inquest<'_> {
-    async fn fates(&self, plan: &Id, tasks: &[TaskState]) -> Result<Vec<Fate>> {
-        let own = self.own_commits(plan, tasks).await?;
+    async fn fates(&self, tasks: &[TaskState]) -> Result<Vec<Fate>> {
+        let own = self.own_commits(tasks).await?;
         let mut fates = Vec::new();
         for (task, number) in tasks.iter().zip(own) {
             fates.push(self.fate_of(task, number).await?);
         }
         self.disown_mixed_commits(tasks, &mut fates).await?;
+        self.disown_amended_commits(tasks, &mut fates).await?;
         // A branch without any of the work may well have been moved by mistake.
-        if !fates.iter().any(|fate| matches!(fate, Fate::Kept(_) | Fate::Reverted)) {
+        if !fates.iter().any(|fate| matches!(fate, Fate::Kept(_) | Fate::Amended | Fate::Reverted)) {
             fates.iter_mut().filter(|fate| **fate == Fate::Dropped).for_each(|fate| *fate = Fate::Unclear);
         }
         Ok(fates)
     }
 
     /// For each task, the number of the last commit that brant made for it, however it was rewritten since.
-    async fn own_commits(&self, plan: &Id, tasks: &[TaskState]) -> Result<Vec<Option<usize>>> {
+    async fn own_commits(&self, tasks: &[TaskState]) -> Result<Vec<Option<usize>>> {
         let mut by_task = HashMap::new();
         let mut by_family: HashMap<_, Vec<_>> = HashMap::new();
         for (number, commit) in self.commits.iter().enumerate() {
             match trailers(&commit.message).collect::<Vec<_>>()[..] {
-                [(family, id)] if id == plan.as_str() => by_family.entry(family).or_default().push(number),
+                [(family, id)] if id == self.plan.as_str() => by_family.entry(family).or_default().push(number),
                 [(_, id)] => drop(by_task.insert(id, number)),
                 _ => {}
             }
@@ -140,8 +156,9 @@ impl Inquest<'_> {
 
     async fn fate_of(&self, task: &TaskState, number: Option<usize>) -> Result<Fate> {
         let commit = number.map(|number| &self.commits[number]);
-        let single =
-            commit.filter(|commit| !is_squashed(commit)).map(|commit| (commit.parent.clone(), commit.id.clone()));
+        let single = commit
+            .filter(|commit| !is_squashed(&commit.message))
+            .map(|commit| (commit.parent.clone(), commit.id.clone()));
         let Some((base, work)) = single.or_else(|| task.progress().change()) else { return Ok(Fate::Unlanded) };
         let is_reverted = || {
             let names = |id: &Oid| self.commits.iter().any(|it| it.message.contains(&format!("reverts commit {id}")));
@@ -166,7 +183,11 @@ impl Inquest<'_> {
         let holder = task.holder().unwrap_or(&work);
         // A later task may have changed it back long ago.
         let has_gone = presence == Presence::Gone && self.repo.presence(self.before, &base, &work).await? != presence;
-        let is_named = self.commits.iter().any(|it| trailers(&it.message).any(|(_, id)| id == task.id().as_str()));
+        let names_it = |(name, id): (&str, &str)| {
+            let is_its_batch = id == self.plan.as_str() && name == task.task().family();
+            id == task.id().as_str() || (is_its_batch && task.progress().squashed_into.is_some())
+        };
+        let is_named = self.commits.iter().any(|it| trailers(&it.message).any(names_it));
         let is_in_history = number.is_some() || is_named || self.repo.is_ancestor(holder, self.tip).await?;
         Ok(match () {
             () if is_reverted() || (has_gone && is_in_history) => Fate::Reverted,
@@ -192,16 +213,24 @@ impl Inquest<'_> {
         }
         Ok(())
     }
+
+    async fn disown_amended_commits(&self, tasks: &[TaskState], fates: &mut [Fate]) -> Result<()> {
+        for (task, fate) in tasks.iter().zip(fates).filter(|(task, _)| !task.task().has_worker() && task.has_landed()) {
+            let (Fate::Kept(Some(number)), Some(original)) = (*fate, task.holder()) else { continue };
+            let commit = &self.commits[number];
+            if commit.id != *original && !task.task().is_by_hand() && !self.repo.is_copy(commit, original).await? {
+                *fate = Fate::Amended;
+            }
+        }
+        Ok(())
+    }
 }
 
-fn is_squashed(commit: &Commit) -> bool {
-    trailers(&commit.message).any(|(_, id)| id.starts_with("p-"))
-}
-
+/// `originals` are the branch's commits as brant left them.
 fn steps_for(
     tasks: &[TaskState],
     fates: &[Fate],
-    commits: &[Commit],
+    (originals, commits): (&[Commit], &[Commit]),
     branch: &str,
 ) -> Result<Vec<(Id, Vec<Transition>)>> {
     let graph = Graph::of(tasks)?;
@@ -211,25 +240,29 @@ fn steps_for(
     // Work that has left the commits for the base comes before them all.
     let latest = tasks.iter().map(|task| task.progress().turn).max().unwrap_or(0);
     let turns: HashMap<_, _> = order.into_iter().zip(latest + 1..).collect();
+    let messages: HashMap<_, _> = originals.iter().map(|commit| (&commit.id, &commit.message)).collect();
     let take_off = Transition::Amend(Amendment::TakeOff(None));
     let steps = |place: usize| {
         let dismiss = |deed: &str| {
             let mut kin = graph.dependants[place].iter().chain(graph.group(place));
-            let frees_dependants = kin.any(|&other| matches!(fates[other], Fate::Kept(_)));
+            let frees_dependants = kin.any(|&other| matches!(fates[other], Fate::Kept(_) | Fate::Amended));
             let why = Failure::new(Code::Rejected, format!("you {deed} `{branch}`"));
             vec![take_off.clone(), Transition::Amend(Amendment::Dismiss { why, frees_dependants })]
         };
         let steps = match fates[place] {
             Fate::Kept(Some(number)) => {
                 let commit = &commits[number];
-                let parent = (!is_squashed(commit)).then(|| commit.parent.clone());
+                let parent = (!is_squashed(&commit.message)).then(|| commit.parent.clone());
                 let seat = Seat { branch: branch.into(), commit: commit.id.clone(), parent, turn: Some(turns[&place]) };
-                vec![Transition::Amend(Amendment::Seat(seat))]
+                let original = tasks[place].holder().and_then(|holder| messages.get(holder));
+                let is_reworded = original.is_some_and(|original| **original != commit.message);
+                let wording = is_reworded.then(|| Amendment::Word(commit.message.clone()));
+                [Amendment::Seat(seat)].into_iter().chain(wording).map(Transition::Amend).collect()
             }
             Fate::Reverted => dismiss("reverted it on"),
             Fate::Dropped => dismiss("took its commit off"),
             Fate::Unclear => vec![take_off.clone(), Transition::End(unclear(tasks[place].id(), branch))],
-            Fate::Kept(None) | Fate::Unlanded => return None,
+            Fate::Kept(None) | Fate::Amended | Fate::Unlanded => return None,
         };
         Some((tasks[place].id().clone(), steps))
     };

@@ -22,7 +22,7 @@ pub use branch::{abandon_plan, land, settle};
 pub use closing::Ending;
 pub use correcting::{correct, set_aside};
 pub use draft::Draft;
-pub use following::moved_branch;
+pub use following::{moved_branch, require_unmoved};
 pub use ledger::{Ledger, Opened, Standing};
 pub use pilots::{Clearance, Pilots};
 pub use round::{Reason, Rejection, Round, Trial};

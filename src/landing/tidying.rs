@@ -7,7 +7,7 @@ use super::upstream::upstream_tips;
 use crate::git::{Change, Wording, tip_ref};
 use crate::job::check_failure;
 use crate::model::{Build, Id, Notice, NoticeCode, Oid, Result};
-use crate::policy::commits::squashed_message;
+use crate::policy::commits::{is_squashed, squashed_message};
 use crate::policy::graph::Graph;
 use crate::policy::lifecycle::{Landing, Seat, TaskState};
 use crate::policy::rework::{Commit, Layout};
@@ -111,7 +111,8 @@ impl Ledger {
             if batch.len() > 1 {
                 let items: Vec<_> =
                     owners().map(|(number, task)| (task.task(), history.commits[number].message.clone())).collect();
-                let message = squashed_message(&self.job().id, &items);
+                let users = owners().find_map(|(_, task)| task.progress().wording.clone().filter(|it| is_squashed(it)));
+                let message = users.unwrap_or_else(|| squashed_message(&self.job().id, &items));
                 commit = repo.commit(&repo.tree_of(&commit).await?, Some(&squashed.top), &message).await?;
             }
             let parent = Some(std::mem::replace(&mut squashed.top, commit.clone())).filter(|_| owners().count() == 1);

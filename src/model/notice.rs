@@ -79,6 +79,10 @@ pub enum NoticeCode {
     EditNotRun,
     /// Work that has left the branch is still in the user's files.
     StillApplied,
+    /// The user changed the commit of a command or a rewrite, which is therefore not run again.
+    Amended,
+    /// A merge of the user's had changes of its own, and the rebuilt branch lacks them.
+    MergeDropped,
     /// The task's commit could not be squashed with the others.
     NotSquashed,
     /// The work was to be applied, and was not.

@@ -2,8 +2,9 @@
 
 use super::handle::Orchestrator;
 use crate::git::Repo;
-use crate::landing::Upstream;
+use crate::landing::{Upstream, require_unmoved};
 use crate::model::{BranchState, Need, NeedKind, Overview, Result, Work};
+use crate::policy::lifecycle::TaskState;
 use crate::policy::needs::{needs, sweeps};
 use crate::protocols::text::{count, shell_quote, some_of};
 use crate::store::JobRecord;
@@ -16,7 +17,8 @@ impl Orchestrator {
         let job = self.job(id).await?;
         let states = if id.is_plan() { store.tasks_of(id).await? } else { vec![store.task(id).await?] };
         // The record can be read without its repository.
-        let seen = Box::pin(async { self.look_at_branch(&self.git_of(&job).await?.repo, &job, &work).await }).await;
+        let look = async { self.look_at_branch(&self.git_of(&job).await?.repo, &job, &work, &states).await };
+        let seen = Box::pin(look).await;
         let (branch_state, about_branch) = seen.unwrap_or((BranchState::Absent, None));
         let mut needs = needs(&work, &states);
         if let Some(need) = about_branch {
@@ -29,10 +31,20 @@ impl Orchestrator {
     /// Markdown for a reviewer or a pull request: the commits, the checks, the warnings, and what was not done.
     pub async fn report(&self, id: &str) -> Result<String> {
         let work = self.store().work(&self.resolve(id).await?).await?;
-        self.git_of(&self.job(work.id()).await?).await?.repo.report(&work).await
+        let git = self.git_of(&self.job(work.id()).await?).await?;
+        if work.id().is_plan() {
+            require_unmoved(&git.repo, work.id(), &self.store().plan(work.id()).await?).await?;
+        }
+        git.repo.report(&work).await
     }
 
-    async fn look_at_branch(&self, repo: &Repo, job: &JobRecord, work: &Work) -> Result<(BranchState, Option<Need>)> {
+    async fn look_at_branch(
+        &self,
+        repo: &Repo,
+        job: &JobRecord,
+        work: &Work,
+        states: &[TaskState],
+    ) -> Result<(BranchState, Option<Need>)> {
         let id = &job.id;
         let (branch, tip, is_outdated) = if id.is_plan() {
             let plan = self.store().plan(id).await?;
@@ -55,7 +67,7 @@ impl Orchestrator {
         };
         Ok(match repo.branch_tip(&branch).await? {
             Some(found) if found != tip && is_at_rest => {
-                let text = format!("you have changed `{branch}`, and brant has not checked that");
+                let text = format!("you have changed `{branch}`, and brant has not built on that");
                 (
                     BranchState::Changed,
                     need(NeedKind::Branch, text, format!("brant resume {id}")).filter(|_| is_correctable),
@@ -63,6 +75,10 @@ impl Orchestrator {
             }
             _ if is_outdated => {
                 let text = format!("`{branch}` is still as it was before the correction");
+                (BranchState::Outdated, need(NeedKind::Branch, text, format!("brant resume {id}")))
+            }
+            _ if is_at_rest && states.iter().any(TaskState::was_cut_off_in_a_rebuild) => {
+                let text = format!("`{branch}` is half rebuilt, and lacks work that it had before the correction");
                 (BranchState::Outdated, need(NeedKind::Branch, text, format!("brant resume {id}")))
             }
             _ if is_merged => (BranchState::Merged, None),

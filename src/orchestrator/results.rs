@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::handle::Orchestrator;
 use crate::git::{Repo, task_ref};
 use crate::job::saved_work;
-use crate::landing::{apply_plan, apply_task, forget_discarded};
+use crate::landing::{apply_plan, apply_task, forget_discarded, require_unmoved};
 use crate::model::{Code, Failure, FileStat, Listing, NoticeCode, Oid, Origin, Result, Status, Work};
 
 impl Orchestrator {
@@ -105,6 +105,9 @@ impl Orchestrator {
             }
         }
         let git = self.git_of(&job).await?;
+        if job.id.is_plan() && !force {
+            require_unmoved(&git.repo, &job.id, &store.plan(&job.id).await?).await?;
+        }
         match id.is_plan() {
             true => Box::pin(apply_plan(store, &git, &id)).await,
             false => Box::pin(apply_task(store, &git, store.task(&id).await?)).await,

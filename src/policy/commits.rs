@@ -39,6 +39,9 @@ const SMALL_TALK: &[&str] = &[
 
 /// `own` are the messages of the commits that the worker made itself.
 pub fn commit_message(state: &TaskState, progress: &Progress, own: &[String]) -> String {
+    if let Some(wording) = progress.wording.as_ref().filter(|wording| !is_squashed(wording)) {
+        return wording.clone();
+    }
     let task = state.task();
     let own: Vec<_> = own.iter().filter(|message| !tasks_in(message).contains(state.id())).collect();
     let mut account = String::new();
@@ -85,6 +88,10 @@ pub fn squashed_message(plan: &Id, items: &[(&Task, String)]) -> String {
 /// The ids in a message's trailers. That of squashed items is their plan's.
 pub fn tasks_in(message: &str) -> Vec<Id> {
     trailers(message).map(|(_, id)| Id::new(id)).collect()
+}
+
+pub fn is_squashed(message: &str) -> bool {
+    tasks_in(message).iter().any(Id::is_plan)
 }
 
 /// Each trailer's name and id.

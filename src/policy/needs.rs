@@ -85,8 +85,9 @@ fn failures(failed: &[&Outcome], job: &Id) -> Vec<Need> {
         needs.extend(failure_need(&rest, "for various causes, such as: ", job));
     }
     // What was only skipped goes on by itself, once the rest is dealt with.
-    needs.sort_by_key(|need| (need.command.is_none(), std::cmp::Reverse(need.tasks.len())));
-    if let Some(skipped) = needs.first_mut().filter(|need| need.command.is_none() && need.text.starts_with("skipped")) {
+    let is_skipped = |need: &Need| need.text.starts_with("skipped");
+    needs.sort_by_key(|need| (is_skipped(need), need.command.is_none(), std::cmp::Reverse(need.tasks.len())));
+    if let Some(skipped) = needs.first_mut().filter(|need| need.command.is_none() && is_skipped(need)) {
         skipped.command = Some(format!("brant resume {job}"));
     }
     needs

@@ -155,3 +155,84 @@ fn a_deleted_branch_is_not_offered_for_merging_and_is_made_again() {
     assert!(!project.brant(&["show", "last"]).stdout.contains("git merge"));
     assert_eq!(act(&project, &["retry", "hard", "--hint", "«touch hard»"], 0)["branch"], first["branch"]);
 }
+
+#[test]
+fn a_branch_that_the_user_has_changed_is_neither_landed_nor_vouched_for() {
+    let project = project(&[]);
+    let plan = project.plan(r#"task = [{ name = "a", run = "touch a" }, { name = "b", run = "touch b" }]"#).json(0);
+    on_branch(&project, &plan, || drop(project.git(&["revert", "--no-edit", commit_of(&plan, "a")])));
+    for command in ["land", "report"] {
+        let ran = project.brant(&[command, "last"]);
+        assert!(ran.code != 0 && ran.stderr.contains("brant resume"), "{}", ran.stderr);
+    }
+    act(&project, &["resume", "last"], 0);
+    act(&project, &["land", "last"], 0);
+    assert_eq!(project.git(&["status", "--short"]), "?? b");
+}
+
+#[test]
+fn an_amendment_to_a_commands_commit_outlives_a_rebase() {
+    let project = project(&[]);
+    let plan = project.plan(r#"task = [{ name = "a", run = "echo made > a" }]"#).json(0);
+    on_branch(&project, &plan, || {
+        project.write("a", "mended");
+        project.git(&["commit", "--quiet", "--all", "--amend", "--no-edit"]);
+    });
+    for upstream in ["first", "second"] {
+        commit(&project, upstream, "", "Upstream");
+        let plan = act(&project, &["rebase", "last"], 0);
+        assert_eq!(project.git(&["show", &format!("{}:a", text(&plan["branch"]))]), "mended");
+        assert_eq!(codes(task(&plan, "a")), ["amended"]);
+    }
+}
+
+#[test]
+fn the_users_wording_outlives_a_rebuild() {
+    let project = project(&[("src/a", ""), ("src/b", "")]);
+    let plan = r#"task = [
+        { name = "each", for_each = "src/*", run = "echo x > {item}", squash = true },
+        { name = "last-one", run = "touch c", after = ["each"] },
+    ]"#;
+    let plan = project.plan(plan).json(0);
+    let reword = "git log -1 --format=%B | sed '1s/.*/In my words/' | git commit --quiet --amend --file -";
+    on_branch(&project, &plan, || drop(project.git(&["rebase", "--quiet", "--exec", reword, "main"])));
+    commit(&project, "upstream", "", "Upstream");
+    assert_eq!(subjects(&project, &act(&project, &["rebase", "last"], 0)), ["In my words"; 2]);
+}
+
+#[test]
+fn squashed_items_that_the_user_amended_become_their_commit() {
+    let project = project(&[("src/a", ""), ("src/b", "")]);
+    let plan = r#"task = [{ name = "each", for_each = "src/*", prompt = "«echo x > {item}»", squash = true }]"#;
+    let plan = project.plan(plan).json(0);
+    on_branch(&project, &plan, || {
+        project.write("src/a", "y");
+        project.git(&["commit", "--quiet", "--all", "--amend", "--no-edit"]);
+    });
+    commit(&project, "upstream", "", "Upstream");
+    let plan = act(&project, &["rebase", "last"], 0);
+    assert_eq!(project.files_at(&plan["branch"]), files(&[("src/a", "y"), ("src/b", "x"), ("upstream", "")]));
+}
+
+#[test]
+fn edits_in_a_merge_that_is_dropped_are_named() {
+    let project = project(&[]);
+    let plan = project.plan(r#"task = [{ name = "a", run = "touch a" }, { name = "b", run = "touch b" }]"#).json(0);
+    commit(&project, "upstream", "", "Upstream");
+    on_branch(&project, &plan, || {
+        project.git(&["merge", "--quiet", "--no-commit", "--no-ff", "main"]);
+        commit(&project, "mine", "", "Merge main");
+    });
+    let plan = act(&project, &["reject", "a"], 0);
+    assert!(plan["warnings"].to_string().contains("had changes of its own in mine,"), "{plan}");
+}
+
+#[test]
+fn the_warning_of_fewer_tests_goes_with_its_cause() {
+    let project = project(&[("log", "8 passed in 0.1s\n")]);
+    let plan = r#"
+        check = "cat log"
+        task = [{ name = "bad", run = "sed -i s/8/7/ log" }, { name = "good", run = "touch good" }]"#;
+    assert_eq!(codes(&project.plan(plan).json(0)), ["fewer_tests"]);
+    assert_eq!(codes(&act(&project, &["reject", "bad"], 0)), ["tasks_left_out"]);
+}

@@ -151,6 +151,9 @@ fn a_correction_that_is_killed_in_any_check_is_finished_by_resume() {
             let has_hung = || project.top.join("home/gate/hung").exists();
             eventually("it hangs or ends", || has_hung() || child.try_wait().unwrap().is_some());
             drop((child.kill(), child.wait()));
+            let shown = project.brant(&["show", "last"]).stdout;
+            let is_partial = !project.git(&["ls-tree", "--name-only", text(&first["branch"])]).contains("hand");
+            assert!(!is_partial || (shown.contains("half rebuilt") && !shown.contains("git merge")), "{shown}");
             let plan = act(&project, &["resume", "last"], 0);
             assert_eq!(project.files_at(&plan["branch"]), files(expected), "{correction:?} in check {fatal}");
             assert_eq!(json!([branches(&project).len(), model_calls(&project)]), json!([2, calls]));

@@ -57,6 +57,8 @@ pub enum Amendment {
     Seat(Seat),
     /// Its place in the rebuilding of the branch.
     Line { stretch: u32, turn: u32 },
+    /// The user has given its commit this message.
+    Word(String),
     /// It leaves the plan.
     Remove,
 }

@@ -479,6 +479,8 @@ impl PlanStep {
     }
 
     fn rework(&mut self, Rework { born, steps, .. }: Rework, tasks: Vec<TaskState>) -> Result<(), Refusal> {
+        // The tests are counted again when the plan completes.
+        self.plan.notices.retain(|notice| notice.code != NoticeCode::FewerTests);
         let mut steps: HashMap<_, _> = steps.into_iter().collect();
         let tasks: Vec<_> = tasks.into_iter().filter(|task| steps.contains_key(task.id())).collect();
         for task in tasks.into_iter().chain(born) {

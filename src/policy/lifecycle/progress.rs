@@ -85,6 +85,8 @@ pub struct Progress {
     pub stretch: u32,
     /// Its `commit` has been on the branch, and lands again with the same message and author.
     pub is_replayed: bool,
+    /// The message that the user gave its commit, which any later one has too.
+    pub wording: Option<String>,
     /// Why the branch was rebuilt, for its worker if the work no longer fits.
     pub aside: Option<String>,
     /// The commit that holds its work together with other items'.

@@ -469,6 +469,11 @@ impl TaskState {
         self.progress.squashed_into.as_ref().or(self.progress.commit.as_ref())
     }
 
+    /// Of a task whose plan is not running.
+    pub fn was_cut_off_in_a_rebuild(&self) -> bool {
+        self.progress.stretch > 0 && (self.is_open() || self.has_failed_with(Code::Cancelled))
+    }
+
     pub fn is_left_out(&self) -> bool {
         self.is_left_out
     }

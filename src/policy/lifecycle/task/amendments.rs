@@ -16,6 +16,10 @@ impl TaskState {
                 None
             }
             (_, Amendment::Seat(seat)) => self.seat(seat),
+            (_, Amendment::Word(message)) => {
+                self.progress.wording = Some(message);
+                None
+            }
             (_, Amendment::Remove) => self.remove(),
             (Completed, _) | (_, Amendment::TakeOff(_)) => return Err(Refusal::OutOfOrder),
             (_, Amendment::Retry { hint, is_fresh, note: news }) => {
@@ -121,6 +125,7 @@ impl TaskState {
         self.progress.conversation = None;
         self.progress.had_changes = false;
         self.progress.hints.clear();
+        self.progress.wording = None;
     }
 
     fn forget_verdict(&mut self) {
