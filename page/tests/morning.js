@@ -49,6 +49,9 @@ await page.getByLabel("Hint").fill("Say hello");
 await press("Retry", "dialog");
 await see("Asked to retry 2 tasks. Result: 2 completed. The plan has ended: failed.", "header");
 await hasRow("doubtful", "completed");
+// The filter has gone with its need, and did not pass to the next one.
+await hasRow("good", "completed");
+await press("Details of unsure", ".tasks");
 await correct("unsure", "Retry", "completed", () => page.getByLabel("Hint").fill("Say howdy"));
 await correct("bad", "Reject", "rejected", () =>
   page.getByLabel("Reason", { exact: true }).fill("Nobody asked for it"),

@@ -47,10 +47,10 @@ impl Worker {
         }
         let digest = workspace.executor.digest(&output, &workspace.root);
         self.end_step(false, digest.clone()).await?;
-        let failure = Failure::new(
-            Code::CommandFailed,
-            format!("`{}` failed ({}): {}", headline(command, 100), output.end, headline(&output.text, 200)),
-        );
+        let said = Some(headline(&output.text, 200)).filter(|said| !said.is_empty());
+        let said = said.map(|said| format!(": {said}")).unwrap_or_default();
+        let message = format!("`{}` failed ({}){said}", headline(command, 100), output.end);
+        let failure = Failure::new(Code::CommandFailed, message);
         Err(output.log.into_iter().fold(failure, |failure, log| failure.hint(format!("The log is {}.", log.display()))))
     }
 
