@@ -35,9 +35,9 @@ def medians(actions: Sequence[Callable[[], object]], rounds: int = 5) -> list[fl
     return [statistics.median(column) for column in zip(*samples, strict=True)]
 
 
-def commit_all(repo: Path) -> None:
+def commit_all(repo: Path, *add_flags: str) -> None:
     run(["git", "init", "--quiet"], repo)
-    run(["git", "add", "--all"], repo)
+    run(["git", "add", "--all", *add_flags], repo)
     identity = ["-c", "user.name=bench", "-c", "user.email=bench@localhost", "-c", "gc.auto=0"]
     run(["git", *identity, "commit", "--quiet", "--allow-empty", "-m", "Start"], repo)
 

@@ -1,0 +1,1 @@
+"""How many tasks a real model solves in brant."""
