@@ -94,7 +94,7 @@ fn encodings_survive_and_what_they_cannot_hold_is_refused() {
     assert_eq!(replaced(b"\xC3\xA9\xC3\xA9 \xFF old", "old", "→").unwrap(), b"\xC3\xA9\xC3\xA9 \xFF \xE2\x86\x92");
     assert_eq!(
         replaced(b"caf\xE9", "caf", "→").unwrap_err().message,
-        "f: the file is in Latin-1 (Windows-1252), which has no `→`"
+        "f: the file is not UTF-8, and was read as Latin-1, which has no `→`"
     );
     assert_eq!(replaced(b"old\0", "old", "new").unwrap_err().code, Code::NotText);
     let rewritten = edited("f", b"\xEF\xBB\xBFa\r\nb\r\n", |files, options| files.write("f", "a\nx\nb\n", options));

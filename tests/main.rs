@@ -35,6 +35,7 @@ mod repositories;
 mod sandbox;
 mod sessions;
 mod setup;
+mod slips;
 mod support;
 mod tasks;
 mod toolchains;

@@ -61,7 +61,7 @@ fn every_call_of_a_reply_runs_in_order() {
             "2|    return g(1)",
             "src/a.py:2:    return g(1)",
             "src/a.py:2:g(1)",
-            "Done: updated src/a.py.\n@@ -1,2 +1,2 @@\n def f():\n-    return g(1)\n+    return h(1, 2)",
+            "Done: updated src/a.py.\nsrc/a.py, near line 1:\n-    return g(1)\n+    return h(1, 2)",
             "Done: created b.txt.",
             "M src/a.py\n?? b.txt\n[exit code 3]",
             "Error: there is no tool `raed_file`\nDid you mean `read_file`?",

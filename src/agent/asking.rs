@@ -2,11 +2,10 @@
 
 use super::dialogue::Agent;
 use super::messages;
-use super::requests::Tools;
+use super::replies::{self, Complaint};
 use crate::model::{Code, EventKind, Failure, Result};
-use crate::policy::loops::rambles_from;
+use crate::protocols::chat::{Message, ToolChoice};
 use crate::protocols::stream::Reply;
-use crate::protocols::text_calls::{self, Found};
 use crate::telemetry::spans;
 
 const MAX_STRIKES: u32 = 4;
@@ -29,7 +28,7 @@ impl Agent<'_> {
             spans::within(spans::compact(), compact).await?;
         }
         self.worker.workspace()?.checkpoint();
-        match self.complete(Tools::Allowed).await {
+        match self.get_reply().await {
             Ok(reply) => self.take(reply).await,
             Err(failure) if failure.code == Code::ContextOverflow && self.conversation.has_replies() => {
                 // The window is smaller than it was thought to be.
@@ -40,10 +39,26 @@ impl Agent<'_> {
         }
     }
 
+    /// After a nudge that only a call can answer, the server is asked to enforce one.
+    async fn get_reply(&mut self) -> Result<Reply> {
+        let is_due =
+            matches!(self.conversation.messages.last(), Some(Message::User(told)) if messages::needs_a_call(told));
+        if is_due && self.can_require_calls {
+            match Box::pin(self.complete(ToolChoice::Required)).await {
+                Err(failure) if matches!(failure.code, Code::EngineRefused | Code::EngineFailed) => {
+                    self.can_require_calls = false;
+                }
+                answered => return answered,
+            }
+        }
+        self.complete(ToolChoice::Free).await
+    }
+
     /// Records a reply, or what is wrong with it.
     async fn take(&mut self, mut reply: Reply) -> Result<()> {
-        let complaint = match self.repair(&mut reply) {
+        let complaint = match replies::repair(&mut reply, |name| self.tools.has(name), self.strikes > 0) {
             Ok(()) => {
+                replies::number_calls(&mut reply.calls, self.conversation.calls_made);
                 self.strikes = 0;
                 return self.record(vec![self.reply_event(reply)]).await;
             }
@@ -62,43 +77,6 @@ impl Agent<'_> {
         };
         self.record(events).await?;
         if self.strikes >= MAX_STRIKES { Err(Failure::new(code, format!("{what}, again and again"))) } else { Ok(()) }
-    }
-
-    /// Recovers calls that came as text, and gives every call an id of its own.
-    fn repair(&self, reply: &mut Reply) -> Result<(), Complaint> {
-        for text in [&mut reply.reasoning, &mut reply.text] {
-            if let Some(start) = rambles_from(text) {
-                text.truncate(start);
-                return Err(Complaint::Rambling);
-            }
-        }
-        if reply.cut_off {
-            return Err(Complaint::CutOff);
-        }
-        // A server without a reasoning parser leaves the thinking in the text.
-        if reply.reasoning.is_empty()
-            && let Some(rest) = reply.text.trim_start().strip_prefix("<think>")
-        {
-            let (thinking, said) = rest.split_once("</think>").unwrap_or((rest, ""));
-            (reply.reasoning, reply.text) = (thinking.to_owned(), said.to_owned());
-        }
-        if reply.calls.is_empty() {
-            let is_silent = reply.text.trim().is_empty();
-            let source = if is_silent { &mut reply.reasoning } else { &mut reply.text };
-            match text_calls::find(source, |name| self.tools.has(name)) {
-                Found::Calls(before, calls) => (*source, reply.calls) = (before, calls),
-                Found::Broken => return Err(Complaint::BrokenCall),
-                Found::Nothing if is_silent => return Err(Complaint::Empty),
-                Found::Nothing => {}
-            }
-        }
-        let mut seen = std::collections::HashSet::new();
-        for (call, number) in reply.calls.iter_mut().zip(self.conversation.calls_made..) {
-            if call.id.is_empty() || !seen.insert(call.id.clone()) {
-                call.id = format!("call_brant_{number}");
-            }
-        }
-        Ok(())
     }
 
     fn reply_event(&self, Reply { reasoning, text, calls, usage, .. }: Reply) -> EventKind {
@@ -140,11 +118,14 @@ impl Agent<'_> {
             return Ok(None);
         }
         // Kept out of the record: after a crash, the words could be taken for the task's final answer.
-        self.conversation.messages.push(crate::protocols::chat::Message::User(request.to_owned()));
-        let reply = self.complete(Tools::Forbidden).await;
+        self.conversation.messages.push(Message::User(request.to_owned()));
+        let reply = self.complete(ToolChoice::Forbidden).await;
         self.conversation.messages.truncate(self.conversation.messages.len() - 1);
         match reply {
-            Ok(reply) => Ok(Some(reply.text).filter(|text| !text.trim().is_empty() && !text.contains("<tool_call>"))),
+            Ok(mut reply) => {
+                replies::separate_thinking(&mut reply);
+                Ok(Some(reply.text).filter(|text| !text.trim().is_empty() && !text.contains("<tool_call>")))
+            }
             Err(failure) if failure.code == Code::Cancelled => Err(failure),
             Err(_) => Ok(None),
         }
@@ -153,7 +134,7 @@ impl Agent<'_> {
     async fn compact(&mut self, notes: Option<String>) -> Result<()> {
         let commit = self.worker.workspace()?.save(crate::actors::git::UNFINISHED).await?;
         self.worker.keep(commit).await?;
-        let (task, limit) = (self.task_message()?, self.result_bytes());
+        let (task, limit) = (self.restated_task().await?, self.result_bytes());
         let text = messages::compacted(
             &task,
             notes.as_deref(),
@@ -162,25 +143,5 @@ impl Agent<'_> {
             limit,
         );
         self.record(vec![EventKind::Compacted { text }]).await
-    }
-}
-
-#[derive(Clone, Copy, PartialEq)]
-enum Complaint {
-    Empty,
-    CutOff,
-    BrokenCall,
-    Rambling,
-}
-
-impl Complaint {
-    /// The code and the words for the user, and the advice for the model.
-    fn explain(self) -> (Code, &'static str, &'static str) {
-        match self {
-            Self::Empty => (Code::BadReplies, "the model's reply was empty", messages::EMPTY_REPLY),
-            Self::CutOff => (Code::BadReplies, "the model's reply was cut off", messages::CUT_OFF),
-            Self::BrokenCall => (Code::BadReplies, "the model's tool call could not be read", messages::BROKEN_CALL),
-            Self::Rambling => (Code::Looping, "the model repeated one phrase", messages::RAMBLING),
-        }
     }
 }

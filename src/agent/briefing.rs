@@ -13,7 +13,7 @@ use crate::job::{Job, Record, describe_work, saved_work};
 use crate::model::{Code, Id, Notice, NoticeCode, Oid, Result, digest_of};
 use crate::policy::lifecycle::{Progress, TaskPhase, TaskState, Transition};
 use crate::policy::sessions::stage_name;
-use crate::store::Session;
+use crate::store::{Session, Store};
 use crate::telemetry::spans;
 
 /// A task for a session to run.
@@ -109,6 +109,7 @@ async fn join(
                 tasks: Vec::new(),
                 handoff: Some(messages::handoff(session.handoff.as_deref(), earlier)),
                 last_writer: previous.map(|task| task.id().clone()),
+                steering: steering_in(store, &session, &id).await?,
             };
             conversation = Conversation::read(store, conversation_id(job, &session.current), tool_bytes).await?;
             spans::within(spans::roll(stage), store.note(&id, format!("the session rolled to {}", session.current)))
@@ -123,6 +124,15 @@ async fn join(
     record.progress.session_id = Some(session.current);
     let handoff = session.handoff.filter(|_| conversation.messages.is_empty());
     Ok((conversation, handoff))
+}
+
+/// What the user has said to a session's tasks, apart from one.
+pub async fn steering_in(store: &Store, session: &Session, but: &Id) -> Result<Vec<String>> {
+    let mut texts = session.steering.clone();
+    for task in session.tasks.iter().filter(|task| *task != but) {
+        texts.extend(store.steering(task, 0).await?.into_iter().map(|(_, text)| text));
+    }
+    Ok(texts)
 }
 
 /// A task whose process died left its work on a ref or in a worktree, and not in its state.

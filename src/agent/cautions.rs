@@ -1,9 +1,11 @@
 //! What the user should know about finished work, though its check can't see it.
 
+use std::collections::HashSet;
 use std::path::{Component, Path};
 
 use super::worker::Worker;
 use crate::model::{NoticeCode, Oid, Result};
+use crate::policy::twins;
 use crate::protocols::text::some_of;
 use crate::toolchain::{is_manifest, name_of};
 
@@ -27,6 +29,21 @@ impl Worker {
             self.executor.warn(NoticeCode::LinkLeavesRepository, message).await?;
         }
         self.warn_of_manifests(commit).await
+    }
+
+    /// Describes the new paths that are nearly existing ones. The edit tools make none, but a command can.
+    pub(super) async fn twin_paths(&self, commit: &Oid) -> Result<Option<String>> {
+        let repo = &self.job().git.repo;
+        let differences = repo.differences(&self.base(), commit).await?;
+        let new: HashSet<_> = differences.iter().filter(|one| one.is_addition()).map(|one| one.path.as_str()).collect();
+        if new.is_empty() {
+            return Ok(None);
+        }
+        let entries = repo.entries(commit).await?;
+        let old = entries.iter().map(|entry| entry.path.as_str()).filter(|path| !new.contains(path));
+        let twins = twins::among(new.iter().copied(), old).into_iter();
+        let pairs: Vec<_> = twins.map(|(new, old)| format!("`{new}` beside `{old}`")).collect();
+        Ok((!pairs.is_empty()).then(|| some_of(&pairs)))
     }
 
     async fn warn_of_manifests(&self, commit: &Oid) -> Result<()> {

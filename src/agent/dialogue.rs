@@ -34,6 +34,8 @@ pub struct Agent<'a> {
     pub history: CallHistory,
     /// Unusable replies since the last good one.
     pub strikes: u32,
+    /// Until the server has refused `tool_choice: required`.
+    pub can_require_calls: bool,
     /// Of the latest reply.
     pub timing: Timing,
 }
@@ -104,7 +106,8 @@ impl Agent<'_> {
         let (job, span) = (self.worker.job().clone(), spans::tool(name, &clip(&call.id, 100)));
         job.trace_content(&span, "gen_ai.tool.call.arguments", || call.arguments.clone());
         let workspace = self.worker.workspace()?;
-        let result = spans::within(span.clone(), self.tools.run(call, workspace, allowance)).await;
+        let result =
+            spans::within(span.clone(), self.tools.run(call, workspace, &self.conversation.messages, allowance)).await;
         let (head, busy) = (workspace.head.clone(), std::mem::take(&mut workspace.busy));
         self.worker.record.progress.head = Some(head);
         self.worker.record.progress.active_ms += busy.as_millis() as u64;
@@ -112,13 +115,14 @@ impl Agent<'_> {
         if let Err(failure @ Failure { code: Code::ExtensionFailed, .. }) = &result {
             self.worker.executor.warn(NoticeCode::ExtensionFailed, &failure.message).await?;
         }
-        let (ok, mut text) = match result {
-            Ok(text) => (true, text),
+        let (code, mut text) = match result {
+            Ok(text) => (None, text),
             Err(failure) if failure.code == Code::GaveUp => {
                 self.worker.record.progress.summary.clone_from(&failure.message);
                 self.record(vec![EventKind::ToolFinished {
                     call_id: call.id.clone(),
                     ok: true,
+                    code: None,
                     text: "The task was stopped.".into(),
                 }])
                 .await?;
@@ -132,10 +136,13 @@ impl Agent<'_> {
             {
                 return Err(failure);
             }
-            Err(failure) => (false, format!("Error: {}\n{}", failure.message, failure.hint).trim_end().to_owned()),
+            Err(Failure { code, message, hint, .. }) => {
+                (Some(code), format!("Error: {message}\n{hint}").trim_end().to_owned())
+            }
         };
         // The tools keep to the allowance but for a closing line; this holds for any that doesn't.
         text = head_and_tail(&text, allowance.result_bytes + 1000).into_owned();
+        text.extend(Box::pin(self.worker.news_of_ignored()).await?);
         job.trace_content(&span, "gen_ai.tool.call.result", || text.clone());
         let repetition = self.history.record(call, &text);
         if repetition == Repetition::Warn {
@@ -145,7 +152,7 @@ impl Agent<'_> {
         if job.is_on_runner() && !self.worker.task().read_only {
             self.worker.record.progress.saved = Some(self.worker.workspace()?.save(UNFINISHED).await?);
         }
-        self.record(vec![EventKind::ToolFinished { call_id: call.id.clone(), ok, text }]).await?;
+        self.record(vec![EventKind::ToolFinished { call_id: call.id.clone(), ok: code.is_none(), code, text }]).await?;
         if repetition == Repetition::Stop {
             return Err(Failure::new(
                 Code::Looping,

@@ -12,7 +12,14 @@ const SYSTEM: &str = include_str!("../../config/prompts/system.md");
 pub const REVIEWER: &str = include_str!("../../config/prompts/review.md");
 const HANDOFF_BYTES: usize = 6000;
 
-pub const NOTHING_CHANGED: &str = "No file has changed, and this task needs a change. Make it now with the tools, or call give_up and say why you can't.";
+pub const NOTHING_CHANGED: &str = "No file has changed, and the task is not done. Your last reply made no tool call, and code or commands \
+    that you write as text do not run. Make the change now by calling edit_file, or write_file for a new file.";
+pub const FALSE_CLAIM: &str = "You say that you changed something, but no file has changed: code or commands that you write as text do not run. \
+    Make the change now by calling edit_file, or write_file for a new file. If the task asks for no change, answer again and say \"No files changed\".";
+pub const ONLY_ANNOUNCED: &str =
+    "Your reply announced a step but made no tool call, so nothing ran. Call the tool for that step now.";
+pub const QUOTED_CALL: &str = "You wrote a tool call in a code block or in your thinking, so it did not run. Make it as a real tool call now. \
+    If it was only an example, give your answer again.";
 pub const EMPTY_REPLY: &str = "Your reply was empty. Call a tool, or if you are done, say what you did.";
 pub const CUT_OFF: &str = "Your reply was cut off, so none of its tool calls ran. Think less, and write large files in several smaller steps.";
 pub const BROKEN_CALL: &str =
@@ -29,6 +36,11 @@ pub const VERDICT_NOW: &str = "Without calling a tool, give your verdict now: AP
 pub const LAST_WORDS: &str = "Your budget for this task is used up. Without calling a tool, say what is done, what is left, and what to do next.";
 pub const NOTES_BEFORE_COMPACTING: &str = "This conversation is about to be replaced by your notes. Without calling a tool, write down briefly what you have learnt, \
     what you have decided and changed, and what is left to do. Include the paths and names that you will need.";
+
+/// Whether only a tool call can answer what the model was told.
+pub fn needs_a_call(told: &str) -> bool {
+    [NOTHING_CHANGED, ALL_UNDONE, ONLY_ANNOUNCED, BROKEN_CALL].contains(&told)
+}
 
 /// The system message, and a warning if the repository's notes had to be cut.
 pub fn instructions(notes: Option<&str>, limit: usize) -> (String, Option<String>) {
@@ -291,6 +303,38 @@ pub fn submodule_changed(paths: &[String]) -> String {
 
 pub fn steering(text: &str) -> String {
     format!("The user adds: {text}")
+}
+
+/// What the user said during a session's earlier tasks and during this one. Past `limit`, the oldest goes first.
+pub fn steering_so_far(earlier: &[String], own: &[String], limit: usize) -> Option<String> {
+    let earlier = earlier.iter().map(|text| format!("During an earlier task the user added: {text}"));
+    let all = earlier.chain(own.iter().map(|text| steering(text))).collect::<Vec<_>>().join("\n\n");
+    let start = all.ceil_char_boundary(all.len().saturating_sub(limit));
+    (!all.is_empty()).then(|| format!("{}{}", if start > 0 { "…" } else { "" }, &all[start..]))
+}
+
+/// `files` are paths with their text.
+pub fn files_in_scope(files: &[(&String, String)]) -> String {
+    let show = |(path, text): &(&String, String)| {
+        let lines: String = text.lines().zip(1..).map(|(line, number)| format!("\n{number}|{line}")).collect();
+        format!("\n\n{path}:{lines}")
+    };
+    format!("Here is what read_file shows now, so you can edit at once.{}", files.iter().map(show).collect::<String>())
+}
+
+pub fn ignored(paths: &[String]) -> String {
+    format!(
+        "\n[Git ignores {}, so that will not be saved or checked, even with `git add -f`. If it belongs to your \
+         work, move it to a path that is not ignored, or change .gitignore. `git check-ignore -v PATH` shows the rule.]",
+        some_of(paths)
+    )
+}
+
+pub fn twins(pairs: &str) -> String {
+    format!(
+        "You made a path whose name is nearly that of an existing one: {pairs}. Put your change into the existing one \
+         and delete yours. Then finish again."
+    )
 }
 
 pub fn changed_meanwhile(paths: &[String]) -> String {

@@ -1,6 +1,6 @@
 //! Opens a `prompt` task's conversation: waits for the engine, and says what the model must be told first.
 
-use super::briefing::Inheritance;
+use super::briefing::{Inheritance, steering_in};
 use super::conversation::Next;
 use super::dialogue::Agent;
 use super::messages;
@@ -11,6 +11,10 @@ use crate::model::{EventKind, NoticeCode, Oid, Result};
 use crate::policy::admission::Ask;
 use crate::protocols::chat::estimate_tokens;
 use crate::protocols::text::decode_document;
+
+/// A scope of so few and small files is handed over at the start, which saves the turn that would read them.
+const MOST_FILES_HANDED: usize = 4;
+const MOST_BYTES_HANDED: usize = 8000;
 
 impl<'a> Agent<'a> {
     pub async fn start(worker: &'a mut Worker, prompt: &'a str) -> Result<Self> {
@@ -54,6 +58,7 @@ impl<'a> Agent<'a> {
             lease: Some(lease),
             history: Default::default(),
             strikes: 0,
+            can_require_calls: true,
             timing: Default::default(),
         };
         let mut events = Vec::from_iter(
@@ -63,14 +68,16 @@ impl<'a> Agent<'a> {
         if std::mem::take(&mut progress.starts_afresh) {
             let note = progress.news.take().unwrap_or_default();
             progress.conversation = Some(agent.conversation.id.clone());
-            events.push(EventKind::Compacted { text: format!("{}\n\n{note}", agent.task_message()?) });
+            events.push(EventKind::Compacted { text: format!("{}\n\n{note}", agent.restated_task().await?) });
             return agent.record(events).await.map(|()| agent);
         }
+        let has_rolled = handoff.is_some();
         let mut words = Vec::from_iter(handoff);
         if agent.worker.record.progress.conversation.as_ref() != Some(&agent.conversation.id) {
             words.extend(was_undone.then(|| messages::UNDONE.to_owned()));
             words.extend(agent.changes_since(last_seen).await);
-            words.push(agent.task_message()?);
+            words.push(if has_rolled { agent.restated_task().await? } else { agent.task_message()? });
+            words.extend(Box::pin(agent.files_in_scope()).await?);
         }
         words.extend(agent.worker.record.progress.news.take());
         // A move alone is no reason for one more model call.
@@ -86,7 +93,7 @@ impl<'a> Agent<'a> {
             };
             events.extend(agent.conversation.unanswered.iter().map(|call| {
                 let text = interrupted.take().unwrap_or_else(|| messages::CALL_NOT_RUN.to_owned());
-                EventKind::ToolFinished { call_id: call.id.clone(), ok: false, text }
+                EventKind::ToolFinished { call_id: call.id.clone(), ok: false, code: None, text }
             }));
         }
         events.extend((!words.is_empty()).then(|| EventKind::Prompt { text: words.join("\n\n") }));
@@ -95,7 +102,43 @@ impl<'a> Agent<'a> {
         Ok(agent)
     }
 
-    pub fn task_message(&mut self) -> Result<String> {
+    /// For a conversation that begins anew: the task, and all that the user has added.
+    pub async fn restated_task(&mut self) -> Result<String> {
+        let (job, state) = (self.worker.job(), self.worker.record.state());
+        let session = match state.session() {
+            Some(name) => job.store().session(&job.git.repo.key, name).await?,
+            None => None,
+        };
+        let earlier = match &session {
+            Some(session) => steering_in(job.store(), session, state.id()).await?,
+            None => Vec::new(),
+        };
+        let steering = messages::steering_so_far(&earlier, &self.steering_read().await?, self.result_bytes());
+        Ok([self.task_message()?].into_iter().chain(steering).collect::<Vec<_>>().join("\n\n"))
+    }
+
+    /// What the user has said to this task, and its model was given.
+    pub async fn steering_read(&self) -> Result<Vec<String>> {
+        let texts = self.worker.job().store().steering(self.worker.id(), 0).await?.into_iter();
+        Ok(texts.filter(|(number, _)| *number <= self.worker.record.progress.steered).map(|(_, text)| text).collect())
+    }
+
+    /// They are read from git, since the worktree is still being filled. A sweep's item has its code already.
+    async fn files_in_scope(&self) -> Result<Option<String>> {
+        let (task, progress) = (self.worker.task(), &self.worker.record.progress);
+        let is_due = task.scope.len() <= MOST_FILES_HANDED && task.item().is_none() && progress.commit.is_none();
+        let Some(base) = progress.base.as_ref().filter(|_| is_due) else { return Ok(None) };
+        let mut files = Vec::new();
+        for path in &task.scope {
+            let bytes = self.worker.job().git.repo.read_file(base, path).await?;
+            files.extend(bytes.and_then(|bytes| String::from_utf8(bytes).ok()).map(|text| (path, text)));
+        }
+        let bytes: usize = files.iter().map(|(_, text)| text.len()).sum();
+        let fits = bytes > 0 && bytes <= MOST_BYTES_HANDED.min(self.result_bytes());
+        Ok(fits.then(|| messages::files_in_scope(&files)))
+    }
+
+    fn task_message(&mut self) -> Result<String> {
         let (job, task) = (self.worker.job().clone(), self.worker.task().clone());
         let is_in_group = self.worker.record.progress.is_in_group;
         let workspace = self.worker.workspace()?;

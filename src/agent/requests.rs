@@ -14,7 +14,7 @@ use crate::model::{Code, EventKind, Failure, Result, Timing, Usage};
 use crate::policy::admission::{Ask, Served};
 use crate::policy::loops::rambles_from;
 use crate::policy::pace::backoff;
-use crate::protocols::chat::{Message, Request, estimate_tokens};
+use crate::protocols::chat::{Message, Request, ToolChoice, estimate_tokens};
 use crate::protocols::stream::Reply;
 use crate::telemetry::spans;
 
@@ -22,12 +22,6 @@ use crate::telemetry::spans;
 const RAMBLE_STRIDE: usize = 1024;
 /// The last words are asked for when no time is left, and get this much of their own.
 const TIME_FOR_WORDS: Duration = Duration::from_secs(300);
-
-#[derive(Clone, Copy, PartialEq)]
-pub enum Tools {
-    Allowed,
-    Forbidden,
-}
 
 enum Sent {
     Replied(Reply),
@@ -39,20 +33,20 @@ enum Sent {
 }
 
 impl Agent<'_> {
-    pub async fn complete(&mut self, tools: Tools) -> Result<Reply> {
+    pub async fn complete(&mut self, tool_choice: ToolChoice) -> Result<Reply> {
         let (config, cancel) = (self.config.clone(), self.worker.signals.stop.clone());
         let request = Request {
             model: &self.model.name,
             messages: &self.conversation.messages,
             tools: &self.tools.definitions,
-            may_call_tools: tools == Tools::Allowed,
+            tool_choice,
             effort: self.worker.task().effort.as_deref().unwrap_or(&config.reasoning_effort),
             extra: &config.extra,
         };
         let (body, began, mut failures) = (request.to_json(), Instant::now(), 0);
         loop {
             self.timing = Timing { retry_ms: milliseconds(began.elapsed()), ..Timing::default() };
-            match unless_cancelled(&cancel, self.attempt(body.clone(), tools)).await? {
+            match unless_cancelled(&cancel, self.attempt(body.clone(), tool_choice)).await? {
                 Sent::Replied(reply) => return Ok(reply),
                 Sent::Failed(Fault::Passing { failure, retry_after }) if failures < config.retries => {
                     let wait = backoff(failures, retry_after, fastrand::f64());
@@ -91,7 +85,7 @@ impl Agent<'_> {
         }
     }
 
-    async fn attempt(&mut self, body: Vec<Bytes>, tools: Tools) -> Result<Sent> {
+    async fn attempt(&mut self, body: Vec<Bytes>, tool_choice: ToolChoice) -> Result<Sent> {
         let (ask, asked, job) = (self.size(), Instant::now(), self.worker.job().clone());
         let mut lease = match self.lease.take() {
             Some(lease) => lease,
@@ -100,7 +94,8 @@ impl Agent<'_> {
         let span = spans::chat(&self.model.name, self.worker.record.progress.session_id.as_deref().unwrap_or_default());
         let chat = spans::Lasting(span.clone());
         job.trace_content(&span, "gen_ai.input.messages", || latest_input(&self.conversation.messages));
-        let time = self.time_left().max(if tools == Tools::Forbidden { TIME_FOR_WORDS } else { Duration::ZERO });
+        let time =
+            self.time_left().max(if tool_choice == ToolChoice::Forbidden { TIME_FOR_WORDS } else { Duration::ZERO });
         let sent = Instant::now();
         let (result, first_token) = self.stream(&lease, body, &span, time).await;
         drop(chat);

@@ -4,6 +4,7 @@ use super::messages;
 use super::worker::Worker;
 use crate::job::check_failure;
 use crate::model::{Build, CheckResult, Code, Diagnostic, Failure, NoticeCode, Oid, Result};
+use crate::policy::answers::claims_a_change;
 use crate::policy::commits::commit_message;
 use crate::policy::lifecycle::Progress;
 use crate::protocols::text::some_of;
@@ -27,14 +28,16 @@ impl Worker {
     pub async fn review(&mut self) -> Result<Review> {
         let objection = self.find_objection().await?;
         self.record.report().await?;
-        let Some(Objection { failure, advice, tally, allowed }) = objection else { return Ok(Review::Accepted) };
+        let Some(Objection { failure, advice, tally, allowed }) = objection else {
+            return Box::pin(self.warn_of_ignored()).await.map(|()| Review::Accepted);
+        };
         let can_repair = self.can_repair();
         let progress = &mut self.record.progress;
         progress.had_changes |=
             progress.commit.is_some() && !matches!(failure.code, Code::OutOfScope | Code::GuardRefused);
         let returns = tally(progress);
         if !can_repair || *returns >= allowed {
-            return Err(failure);
+            return Box::pin(self.warn_of_ignored()).await.and(Err(failure));
         }
         *returns += 1;
         Ok(Review::Returned(advice))
@@ -105,6 +108,11 @@ impl Worker {
         if is_empty && task.needs_model() && must_change {
             return Ok(nudge(Failure::new(Code::NoChanges, "the worker changed nothing"), messages::NOTHING_CHANGED));
         }
+        let is_lone_change = !self.is_in_plan() && task.needs_model() && !task.allow_empty && !task.read_only;
+        if is_empty && is_lone_change && claims_a_change(&self.record.progress.summary) {
+            let failure = Failure::new(Code::NoChanges, "the worker says that it changed files, and it changed none");
+            return Ok(nudge(failure, messages::FALSE_CLAIM));
+        }
         let is_only_talk = is_empty && task.allow_empty && !self.is_in_plan();
         if let Some(command) = task.check.clone().filter(|_| !is_only_talk) {
             let check = match self.check_work(&command, &commit).await {
@@ -135,6 +143,14 @@ impl Worker {
             let advice = messages::weakened(&weakenings, refusal.is_some());
             let failure = refusal.unwrap_or_else(|| Failure::new(Code::GuardRefused, &weakenings[0].message));
             return Ok(Some(Objection { failure, advice, tally: |progress| &mut progress.cautions, allowed: 1 }));
+        }
+        if let Some(twins) = self.twin_paths(&commit).await? {
+            let message = format!("the work adds a path that is nearly an existing one: {twins}");
+            if self.can_repair() && self.record.progress.scope_repairs == 0 {
+                let (failure, advice) = (Failure::new(Code::FileExists, message), messages::twins(&twins));
+                return Ok(Some(Objection { failure, advice, tally: |it| &mut it.scope_repairs, allowed: 1 }));
+            }
+            self.executor.warn(NoticeCode::TwinPath, message).await?;
         }
         self.job().store().warn(self.id(), weakenings).await?;
         self.warn_about(&commit).await.map(|()| None)

@@ -26,7 +26,8 @@ impl Agent<'_> {
         }
         let diff = job.git.repo.diff(&base, &commit).await?;
         let diff = head_and_tail(&String::from_utf8_lossy(&diff), 2 * self.result_bytes()).into_owned();
-        let answer = self.as_reviewer(messages::review_request(self.prompt, &instructions, &diff)).await?;
+        let prompt = messages::with_hints(self.prompt, &self.steering_read().await?);
+        let answer = self.as_reviewer(messages::review_request(&prompt, &instructions, &diff)).await?;
         self.worker.executor.note(format!("the reviewer says: {}", headline(&answer, 200))).await?;
         let progress = &mut self.worker.record.progress;
         let reasons = clip(&answer, REASON_BYTES);

@@ -81,6 +81,6 @@ impl Worker {
 
     async fn end_step(&mut self, ok: bool, text: String) -> Result<()> {
         self.record.progress.summary.clone_from(&text);
-        self.executor.record(EventKind::ToolFinished { call_id: String::new(), ok, text }).await
+        self.executor.record(EventKind::ToolFinished { call_id: String::new(), ok, code: None, text }).await
     }
 }

@@ -12,7 +12,7 @@ use crate::actors::ast::{Ast, Edit, Read};
 use crate::actors::git::{Checkout, UNFINISHED};
 use crate::actors::sandbox::Shell;
 use crate::ast::{AstMatch, Query};
-use crate::files::{EditOptions, EditReport, Files};
+use crate::files::{Change, EditOptions, EditReport, Files};
 use crate::git::task_ref;
 use crate::job::{Executor, ended};
 use crate::model::{Code, Failure, Oid, OrFail, Result, Scope};
@@ -31,6 +31,8 @@ pub struct Workspace {
     pub head: Oid,
     /// The time that commands have run for, since it was last taken.
     pub busy: Duration,
+    /// What may have written files, since it was last taken.
+    pub writes: Writes,
     shell: Shell,
     ast: Ast,
     read_only: bool,
@@ -40,6 +42,13 @@ pub struct Workspace {
     checkpoint: Option<AbortOnDropHandle<()>>,
     /// Each manifest, and when it was last modified. Empty without a setup command.
     manifests: Vec<(PathBuf, Option<SystemTime>)>,
+}
+
+#[derive(Default)]
+pub struct Writes {
+    /// Those that edits wrote.
+    pub paths: Vec<String>,
+    pub command: Option<String>,
 }
 
 /// What a workspace starts with.
@@ -65,6 +74,7 @@ impl Workspace {
             root,
             head,
             busy: Duration::ZERO,
+            writes: Writes::default(),
             shell,
             ast,
             read_only,
@@ -139,7 +149,14 @@ impl Workspace {
 
     pub async fn edit(&mut self, edit: Edit, options: EditOptions) -> Result<EditReport> {
         let files = self.files().await?;
-        self.ast.edit(files, edit, options).await
+        let report = self.ast.edit(files, edit, options).await?;
+        let written = report.files.iter().filter(|file| file.change != Change::Deleted && !report.dry_run);
+        self.writes.paths.extend(written.map(|file| file.path.clone()));
+        Ok(report)
+    }
+
+    pub async fn has_file(&mut self, path: &str) -> Result<bool> {
+        Ok(self.files().await?.has(path))
     }
 
     /// Runs a command, and keeps a log if its output reaches `log_after` bytes.
@@ -154,6 +171,7 @@ impl Workspace {
         let command = Command { log_after, ..Command::new(text, timeout, self.executor.new_log("command")?) };
         let output = self.shell.run(command, self.executor.cancel.clone()).await?;
         self.busy += output.elapsed;
+        self.writes.command = Some(text.to_owned());
         ended(output)
     }
 

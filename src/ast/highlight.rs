@@ -107,9 +107,8 @@ fn queries(language: SupportLang) -> Option<&'static [&'static str]> {
         SupportLang::TypeScript => &[JAVASCRIPT, tree_sitter_typescript::HIGHLIGHTS_QUERY],
         SupportLang::Yaml => &[tree_sitter_yaml::HIGHLIGHTS_QUERY],
         SupportLang::Zig => &[tree_sitter_zig::HIGHLIGHTS_QUERY],
-        SupportLang::Solidity => &[tree_sitter_solidity::HIGHLIGHT_QUERY],
-        // Its crate has no query.
-        SupportLang::Hcl => return None,
+        // HCL's crate has no query, and Solidity's doesn't compile.
+        SupportLang::Hcl | SupportLang::Solidity => return None,
     })
 }
 

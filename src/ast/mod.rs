@@ -1,16 +1,20 @@
 //! Syntax trees, through ast-grep: structural search and rewrite, parse errors, outlines and highlighting.
 //! It works on text, and knows nothing of the disk.
 
+mod data;
+mod fault;
 #[cfg(feature = "cli")]
 mod highlight;
+mod indentation;
 mod outline;
 mod query;
+mod rewriting;
 mod syntax;
 
 #[cfg(feature = "cli")]
 pub use highlight::{PLAIN, Token, highlight};
 pub use outline::outline;
-pub use query::{AstMatch, Compiled, Query};
+pub use query::{AstMatch, Compiled, Edits, Query};
 pub use syntax::{Gate, gate};
 
 use ast_grep_core::AstGrep;

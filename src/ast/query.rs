@@ -4,14 +4,13 @@ use std::ops::Range;
 use std::sync::OnceLock;
 
 use ast_grep_config::{GlobalRules, RuleCollection, RuleConfig};
+use ast_grep_core::Pattern;
 use ast_grep_core::matcher::PatternNode;
-use ast_grep_core::replacer::{Replacer, TemplateFix};
-use ast_grep_core::tree_sitter::StrDoc;
-use ast_grep_core::{Matcher, Pattern};
+use ast_grep_core::replacer::TemplateFix;
 use ast_grep_language::SupportLang;
 use serde::{Deserialize, Serialize};
 
-use super::{Node, language_of, parse};
+use super::{Node, language_of, parse, rewriting};
 use crate::model::{Code, Failure, Result, Rewrite};
 use crate::protocols::text::clip;
 
@@ -46,6 +45,18 @@ pub struct AstMatch {
     pub end_line: usize,
     /// The matched code, cut at 2,000 bytes.
     pub text: String,
+}
+
+/// What a rewrite does to one file.
+pub struct Edits {
+    /// Sorted and apart.
+    pub replacements: Vec<(Range<usize>, String)>,
+    /// How many matches lay inside others, and were left.
+    pub nested: usize,
+    /// Each with its place.
+    pub lost_comments: Vec<String>,
+    /// The places where operators bind otherwise than the rewrite reads.
+    pub regrouped: Vec<String>,
 }
 
 /// A query that is ready for files.
@@ -171,20 +182,30 @@ impl Compiled {
         matches
     }
 
-    /// The replacements, sorted and apart, and how many matches lay inside others and were left.
-    pub fn edits(&self, path: &str, text: &str, language: SupportLang) -> (Vec<(Range<usize>, String)>, usize) {
-        let Some(tree) = self.parse_if_promising(text, language) else { return (Vec::new(), 0) };
-        let (mut edits, mut matches) = (Vec::new(), 0);
+    /// Nothing if nothing matches.
+    pub fn edits(&self, path: &str, text: &str, language: SupportLang) -> Option<Edits> {
+        let tree = self.parse_if_promising(text, language)?;
+        let (mut found, mut matches) = (Vec::new(), 0);
         if let Some(Ok(Reading { pattern, fix: Some(fix), .. })) = self.reading(language) {
-            matches += collect_edits(&tree.root(), pattern, fix, &mut edits);
+            matches += rewriting::collect(&tree, pattern, fix, &mut found);
         }
         for rule in self.rules_for(path, language) {
-            matches += rule.fixer.first().map_or(0, |fix| collect_edits(&tree.root(), &rule.matcher, fix, &mut edits));
+            matches += rule.fixer.first().map_or(0, |fix| rewriting::collect(&tree, &rule.matcher, fix, &mut found));
         }
-        edits.sort_by_key(|(range, _)| (range.start, std::cmp::Reverse(range.end)));
-        edits.dedup_by(|(later, _), (earlier, _)| later.start < earlier.end);
-        let nested = matches - edits.len();
-        (edits, nested)
+        if found.is_empty() {
+            return None;
+        }
+        found.sort_by_key(|edit| (edit.range.start, std::cmp::Reverse(edit.range.end)));
+        found.dedup_by(|later, earlier| later.range.start < earlier.range.end);
+        let place = |at: usize| format!("{path}:{}", memchr::memchr_iter(b'\n', &text.as_bytes()[..at]).count() + 1);
+        let comments =
+            found.iter().flat_map(|edit| edit.lost_comments.iter().map(|comment| (comment, edit.range.start)));
+        Some(Edits {
+            nested: matches - found.len(),
+            lost_comments: comments.map(|(comment, at)| format!("`{}` at {}", clip(comment, 60), place(at))).collect(),
+            regrouped: rewriting::regrouped(text, &found, language).into_iter().map(place).collect(),
+            replacements: found.into_iter().map(|edit| (edit.range, edit.text)).collect(),
+        })
     }
 
     fn parse_if_promising(&self, text: &str, language: SupportLang) -> Option<super::Tree> {
@@ -205,25 +226,6 @@ impl Compiled {
     }
 }
 
-/// Adds an edit for each outermost match, and returns the number of all matches.
-fn collect_edits(
-    root: &Node<'_>,
-    matcher: &impl Matcher,
-    fix: &impl Replacer<StrDoc<SupportLang>>,
-    edits: &mut Vec<(Range<usize>, String)>,
-) -> usize {
-    let (mut matches, mut done) = (0, 0);
-    for found in root.find_all(matcher) {
-        matches += 1;
-        if found.range().start >= done {
-            let edit = found.make_edit(matcher, fix);
-            done = edit.position + edit.deleted_length;
-            edits.push((edit.position..done, String::from_utf8_lossy(&edit.inserted_text).into_owned()));
-        }
-    }
-    matches
-}
-
 impl Reading {
     fn new(source: &str, to: Option<&str>, language: SupportLang) -> Result<Self> {
         let unreadable =
@@ -236,7 +238,7 @@ impl Reading {
         if pattern.has_error() || !brackets_balance(&pattern.node) {
             return Err(unreadable("it doesn't parse as one piece of code"));
         }
-        let fix = to.map(|to| TemplateFix::with_transform(to, &language, &[]));
+        let fix = to.map(|to| TemplateFix::with_transform(&rewriting::template(to, language), &language, &[]));
         let defined = pattern.defined_vars();
         if let Some(undefined) =
             fix.iter().flat_map(TemplateFix::used_vars).filter(|name| !defined.contains(name)).min()

@@ -4,9 +4,9 @@ use std::ops::Range;
 
 use ast_grep_language::SupportLang;
 
-use super::{language_of, parse};
-use crate::model::{Code, Failure};
-use crate::protocols::text::clip;
+use super::fault::Fault;
+use super::{data, indentation, language_of, parse};
+use crate::model::Failure;
 
 /// Past this a file is generated or is data, and parsing it twice would cost seconds.
 const MAX_BYTES: usize = 2 << 20;
@@ -25,40 +25,38 @@ struct ParseError {
 
 pub fn gate(path: &str, before: &str, after: &str) -> Gate {
     // Any text is valid Markdown, HTML is mostly templates, and the grammar for CSS refuses a plain `url(../a)`.
-    let Some(language) = language_of(path)
-        .filter(|language| !matches!(language, SupportLang::Markdown | SupportLang::Html | SupportLang::Css))
-    else {
-        return Gate::Passed;
-    };
-    if before.len().max(after.len()) > MAX_BYTES {
-        return Gate::TooLarge;
+    let language = language_of(path)
+        .filter(|language| !matches!(language, SupportLang::Markdown | SupportLang::Html | SupportLang::Css));
+    // Notebooks are often large, and JSON is read quickly.
+    if before.len().max(after.len()) > MAX_BYTES && !path.ends_with(".ipynb") {
+        return if language.is_some() { Gate::TooLarge } else { Gate::Passed };
     }
+    let misindented = || {
+        let is_judged = language == Some(SupportLang::Python) && indentation::first_fault(before).is_none();
+        is_judged.then(|| indentation::first_fault(after)).flatten()
+    };
+    let fault = data::new_fault(path, before, after)
+        .or_else(|| new_parse_error(path, before, after, language?))
+        .or_else(misindented);
+    fault.map_or(Gate::Passed, |fault| Gate::Refused(fault.refusal(after)))
+}
+
+fn new_parse_error(path: &str, before: &str, after: &str, language: SupportLang) -> Option<Fault> {
     let new = errors(after, language);
     if new.is_empty() || (path.ends_with(".h") && errors(after, SupportLang::Cpp).is_empty()) {
-        return Gate::Passed;
+        return None;
     }
     // Mending a broken file can split one large error into several small ones, so both measures must grow.
     let old = errors(before, language);
     let extent = |errors: &[ParseError]| errors.iter().map(|error| error.range.len().max(1)).sum::<usize>();
     if new.len() <= old.len() || extent(&new) <= extent(&old) {
-        return Gate::Passed;
+        return None;
     }
     let changed_from = before.bytes().zip(after.bytes()).take_while(|(a, b)| a == b).count();
     let error = new.iter().find(|error| error.range.end >= changed_from).unwrap_or(&new[0]);
     // An unclosed bracket makes one error of everything around it; the edit is the better clue then.
     let at = if error.range.contains(&changed_from) { changed_from } else { error.range.start };
-    Gate::Refused(refusal(after, at, error))
-}
-
-fn refusal(text: &str, at: usize, error: &ParseError) -> Failure {
-    let line = memchr::memchr_iter(b'\n', &text.as_bytes()[..at.min(text.len().saturating_sub(1))]).count();
-    let excerpt = text.lines().enumerate().skip(line.saturating_sub(2)).take_while(|(nth, _)| *nth <= line + 2);
-    let excerpt: Vec<_> = excerpt.map(|(nth, text)| format!("{}|{}", nth + 1, clip(text, 200))).collect();
-    let cause = error.missing.as_ref().map(|token| format!(" (`{token}` is missing)")).unwrap_or_default();
-    Failure::new(
-        Code::SyntaxError,
-        format!("the edit would add a syntax error at line {}{cause}:\n{}", line + 1, excerpt.join("\n")),
-    )
+    Some(Fault { at, cause: error.missing.as_ref().map(|token| format!("`{token}` is missing")).unwrap_or_default() })
 }
 
 fn errors(text: &str, language: SupportLang) -> Vec<ParseError> {

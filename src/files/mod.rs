@@ -5,6 +5,7 @@ mod entry;
 mod ignores;
 mod install;
 mod lineage;
+mod near_names;
 mod patch;
 mod paths;
 mod read;
@@ -64,7 +65,7 @@ impl Files {
 pub struct EditOptions {
     /// Report the same result, and write nothing.
     pub dry_run: bool,
-    /// Pass the syntax gate.
+    /// Pass the syntax gate, and the other refusals of what looks like a slip.
     pub force: bool,
 }
 

@@ -13,6 +13,7 @@ impl Files {
     /// Applies a patch: SEARCH/REPLACE, Codex's format or a unified diff.
     pub fn apply_patch(&self, patch: impl AsRef<[u8]>, options: EditOptions) -> Result<EditReport> {
         let mut transaction = Transaction::new(self);
+        transaction.is_encoded = std::str::from_utf8(patch.as_ref()).is_err() && !text::is_utf16(patch.as_ref());
         for operation in patch::parse(patch.as_ref())? {
             transaction.apply(operation)?;
         }

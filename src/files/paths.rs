@@ -12,6 +12,7 @@ use cap_std::fs::{OpenOptions, OpenOptionsExt};
 
 use super::{Files, MAX_FILE_BYTES};
 use crate::model::{Code, Failure, Result};
+use crate::policy::twins::spelling;
 use crate::protocols::text;
 
 const MAX_LINKS: usize = 40;
@@ -69,7 +70,7 @@ impl Files {
                 resolved = Some(parent(&resolved).to_owned()).filter(|_| !resolved.is_empty()).ok_or_else(outside)?;
                 continue;
             }
-            let next = join(&resolved, &step);
+            let next = join(&resolved, &self.real_name(&resolved, step));
             match self
                 .dir
                 .read_link_contents(os_path(&next))
@@ -86,6 +87,26 @@ impl Files {
             }
         }
         Ok(resolved)
+    }
+
+    /// The one entry of `folder` that differs from `name` only in spaces or Unicode form, or else `name`.
+    fn real_name(&self, folder: &str, name: String) -> String {
+        if (name.is_ascii() && name.trim() == name) || self.has(&join(folder, &name)) {
+            return name;
+        }
+        let wanted = spelling(&name);
+        let alike: Vec<_> = self.names_in(folder).filter(|(other, _)| spelling(other) == wanted).collect();
+        <[_; 1]>::try_from(alike).map_or(name, |[(real, _)]| real)
+    }
+
+    pub(crate) fn has(&self, path: &str) -> bool {
+        self.dir.symlink_metadata(os_path(path)).is_ok()
+    }
+
+    /// Each with whether it is a folder.
+    pub(super) fn names_in(&self, folder: &str) -> impl Iterator<Item = (String, bool)> + use<> {
+        let entries = self.dir.read_dir(os_path(folder)).into_iter().flatten().flatten();
+        entries.map(|entry| (path_text(entry.file_name().as_ref()), entry.file_type().is_ok_and(|kind| kind.is_dir())))
     }
 
     pub(super) fn require_writable(&self, path: &str) -> Result<()> {

@@ -7,7 +7,8 @@ use super::paths::{LastLink, io_failure, not_text, os_path};
 use super::walk::Kind;
 use crate::ast;
 use crate::model::{Code, Failure, Result};
-use crate::protocols::text::{self, clip};
+use crate::policy::twins;
+use crate::protocols::text::{self, Encoding, clip};
 
 const MAX_LINE_BYTES: usize = 2000;
 
@@ -46,8 +47,12 @@ impl Files {
         end: Option<usize>,
         max_bytes: usize,
     ) -> Result<String> {
-        let path = self.resolve(path, LastLink::Follow)?;
-        let (text, _) = text::decode(&self.read_bytes(&path)?).ok_or_else(|| not_text(&path))?;
+        let given = path;
+        let path = self.resolve(given, LastLink::Follow)?;
+        if !self.has(&path) {
+            return Err(self.missing(&path));
+        }
+        let (text, encoding) = text::decode(&self.read_bytes(&path)?).ok_or_else(|| not_text(&path))?;
         let total = text.lines().count();
         if total == 0 {
             return Ok(format!("{path} is empty."));
@@ -79,6 +84,12 @@ impl Files {
                 shown + 1
             );
             page.extend(outline.iter().flat_map(|outline| ["Outline of the whole file, with line ranges:\n", outline]));
+        }
+        if path != given && twins::key(&path) == twins::key(given) {
+            let _ = writeln!(page, "[The file's real name is `{path}`.]");
+        }
+        if encoding == Encoding::Windows1252 {
+            page.push_str("[This file is not UTF-8. It is shown as Latin-1, which may be wrong, so add only ASCII.]\n");
         }
         page.pop();
         Ok(page)

@@ -6,7 +6,7 @@ use super::paths::not_text;
 use super::transaction::Transaction;
 use super::walk::Candidate;
 use super::{EditOptions, EditReport, Files};
-use crate::ast::{AstMatch, Compiled, Query};
+use crate::ast::{AstMatch, Compiled, Edits, Query};
 use crate::model::{Code, Failure, Globs, Result, Rewrite};
 use crate::policy::edit::rewrite_ranges;
 use crate::protocols::text::{self, count, some_of};
@@ -15,8 +15,7 @@ use crate::protocols::text::{self, count, some_of};
 struct Rewritten {
     path: String,
     text: String,
-    matches: usize,
-    nested: usize,
+    edits: Edits,
 }
 
 impl Files {
@@ -53,13 +52,8 @@ impl Files {
     fn rewrite_files(&self, rewrite: &Rewrite, candidates: Vec<Candidate>, options: EditOptions) -> Result<EditReport> {
         let query = Compiled::rewrite(rewrite)?.for_files();
         let rewritten = self.scan(&query, &candidates, |path, text, language| {
-            let (edits, nested) = query.edits(path, text, language);
-            (!edits.is_empty()).then(|| Rewritten {
-                path: path.to_owned(),
-                text: rewrite_ranges(text, &edits),
-                matches: edits.len(),
-                nested,
-            })
+            let edits = query.edits(path, text, language)?;
+            Some(Rewritten { path: path.to_owned(), text: rewrite_ranges(text, &edits.replacements), edits })
         })?;
         let (allowed, barred): (Vec<_>, Vec<_>) = rewritten.into_iter().partition(|file| self.scope.allows(&file.path));
         let mut transaction = Transaction::new(self);
@@ -73,11 +67,8 @@ impl Files {
                 some_of(&paths)
             ));
         }
-        let nested: usize = allowed.iter().map(|file| file.nested).sum();
-        if nested > 0 {
-            transaction.report.warnings.push(format!("left alone: {} inside other matches", count(nested, "match")));
-        }
-        transaction.report.matches = Some(allowed.iter().map(|file| file.matches).sum());
+        transaction.report.warnings.extend(side_effects(&allowed));
+        transaction.report.matches = Some(allowed.iter().map(|file| file.edits.replacements.len()).sum());
         for file in allowed {
             transaction.edit_text(&file.path, |_, _| Ok(file.text))?;
         }
@@ -109,4 +100,19 @@ impl Files {
         }
         Ok(found.into_iter().flatten().collect())
     }
+}
+
+fn side_effects(files: &[Rewritten]) -> impl Iterator<Item = String> {
+    let edits = || files.iter().map(|file| &file.edits);
+    let nested: usize = edits().map(|edits| edits.nested).sum();
+    let comments: Vec<_> = edits().flat_map(|edits| &edits.lost_comments).collect();
+    let regrouped: Vec<_> = edits().flat_map(|edits| &edits.regrouped).collect();
+    let warnings = [
+        (nested > 0).then(|| format!("left alone: {} inside other matches", count(nested, "match"))),
+        (!comments.is_empty()).then(|| format!("the rewrite drops comments: {}", some_of(&comments))),
+        (!regrouped.is_empty()).then(|| {
+            format!("the rewrite splits an expression, which now needs parentheses, at {}", some_of(&regrouped))
+        }),
+    ];
+    warnings.into_iter().flatten()
 }

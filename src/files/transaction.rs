@@ -2,22 +2,29 @@
 
 use std::collections::BTreeMap;
 use std::os::unix::ffi::OsStringExt;
+use std::path::Path;
 use std::time::Duration;
 
 use cap_std::fs::PermissionsExt;
 use rayon::prelude::*;
 
 use super::install::Swap;
+use super::near_names::Listings;
 use super::paths::{LastLink, io_failure, is_absent, join, not_found, not_text, os_path, path_text, too_large};
 use super::{Change, EditOptions, EditReport, Entry, FileChange, Files, MAX_FILE_BYTES};
 use crate::ast::{self, Gate};
 use crate::model::{Code, Failure, Result};
+use crate::policy::edit::slips;
 use crate::protocols::text::{self, Encoding};
 
 pub struct Transaction<'a> {
     pub files: &'a Files,
     staged: BTreeMap<String, Staged>,
     pub report: EditReport,
+    /// Its new text is quoted in the files' own bytes, so no encoding has to be guessed for it.
+    pub is_encoded: bool,
+    /// Raised at the end, unless the edit is forced.
+    doubt: Option<Failure>,
 }
 
 struct Staged {
@@ -29,7 +36,7 @@ struct Staged {
 
 impl<'a> Transaction<'a> {
     pub fn new(files: &'a Files) -> Self {
-        Self { files, staged: BTreeMap::new(), report: EditReport::default() }
+        Self { files, staged: BTreeMap::new(), report: EditReport::default(), is_encoded: false, doubt: None }
     }
 
     /// Like [`Files::resolve`], but a link that this transaction removed no longer leads anywhere.
@@ -62,7 +69,8 @@ impl<'a> Transaction<'a> {
     pub fn existing(&mut self, path: &str) -> Result<&Entry> {
         let is_folder = self.files.dir.is_dir(os_path(path));
         let folder = || Failure::new(Code::InvalidInput, format!("`{path}` is a folder")).hint("Name each file.");
-        self.get(path)?.ok_or_else(|| if is_folder { folder() } else { not_found(path) })
+        let files = self.files;
+        self.get(path)?.ok_or_else(|| if is_folder { folder() } else { files.missing(path) })
     }
 
     pub fn require_absent(&mut self, path: &str) -> Result<()> {
@@ -92,8 +100,11 @@ impl<'a> Transaction<'a> {
     pub fn edit_text(&mut self, path: &str, edit: impl FnOnce(&str, Encoding) -> Result<String>) -> Result<()> {
         self.files.require_writable(path)?;
         let (text, encoding) = text::decode(self.existing(path)?.bytes()).ok_or_else(|| not_text(path))?;
-        let bytes =
-            edit(&text, encoding).and_then(|text| encoding.encode(&text)).map_err(|failure| failure.at(path))?;
+        let new = edit(&text, encoding).map_err(|failure| failure.at(path))?;
+        if encoding == Encoding::Windows1252 && !self.is_encoded && self.doubt.is_none() {
+            self.doubt = slips::guessed_encoding(&text, &new).map(|failure| failure.at(path));
+        }
+        let bytes = encoding.encode(&new).map_err(|failure| failure.at(path))?;
         self.put_bytes(path, bytes)
     }
 
@@ -118,6 +129,9 @@ impl<'a> Transaction<'a> {
     }
 
     pub fn commit(mut self, options: EditOptions) -> Result<EditReport> {
+        if !options.force {
+            self.doubt.take().map_or_else(|| self.require_no_twins(), Err)?;
+        }
         let changed: Vec<_> = self.staged.iter().filter(|(_, staged)| staged.before != staged.after).collect();
         let review = |&(path, staged): &(&String, &Staged)| self.review(path, staged, options);
         let reviews: Vec<_> = if changed.len() > 4 {
@@ -139,6 +153,20 @@ impl<'a> Transaction<'a> {
             self.report.warnings.extend(warning);
         }
         Ok(EditReport { dry_run: options.dry_run, ..self.report })
+    }
+
+    fn require_no_twins(&self) -> Result<()> {
+        let mut listings = Listings::new();
+        let removed: Vec<_> = self.staged.iter().filter(|(_, staged)| staged.after.is_none()).collect();
+        for (path, _) in self.staged.iter().filter(|(_, staged)| staged.before.is_none() && staged.after.is_some()) {
+            let Some(twin) = self.files.twin_of(path, &mut listings) else { continue };
+            // A rename of case makes no twin.
+            if !removed.iter().any(|(gone, _)| Path::new(gone).starts_with(&twin)) {
+                let message = format!("`{path}` is not there, but `{twin}` is, whose name is nearly the same");
+                return Err(Failure::new(Code::FileExists, message).hint("Use that name, or force to have both."));
+            }
+        }
+        Ok(())
     }
 
     fn review(&self, path: &str, staged: &Staged, options: EditOptions) -> Result<Review> {
@@ -171,7 +199,9 @@ impl<'a> Transaction<'a> {
         let (Some(old_text), Some(new_text)) = (as_text(old), as_text(&staged.after)) else { return Ok(review) };
         if !options.force && matches!(staged.after, Some(Entry::File { .. })) {
             let known = origin.and_then(|(_, source)| as_text(&source.before));
-            match ast::gate(path, known.as_ref().unwrap_or(&old_text), &new_text) {
+            let known = known.as_ref().unwrap_or(&old_text);
+            slips::find(known, &new_text).map_or(Ok(()), |failure| Err(failure.at(path)))?;
+            match ast::gate(path, known, &new_text) {
                 Gate::Passed => {}
                 Gate::TooLarge => review.warning = Some(format!("{path} is over 2 MiB, so its syntax was not checked")),
                 Gate::Refused(failure) => return Err(failure.at(path)),

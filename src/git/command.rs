@@ -112,6 +112,12 @@ impl Git {
         self
     }
 
+    /// For `check-ignore`, which refuses to be told that its paths are literal.
+    pub fn with_pathspecs(mut self) -> Self {
+        self.command.env_remove("GIT_LITERAL_PATHSPECS");
+        self
+    }
+
     pub fn input_file(self, file: std::fs::File) -> Self {
         Self { input_file: Some(file), ..self }
     }

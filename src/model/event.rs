@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use super::{CheckResult, Failure, Id, Oid, Status, Usage};
+use super::{CheckResult, Code, Failure, Id, Oid, Status, Usage};
 
 /// One step, as the journal recorded it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -91,6 +91,9 @@ pub enum EventKind {
         call_id: String,
         /// Whether it did what was asked.
         ok: bool,
+        /// Why a model's call failed. Older records have none.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        code: Option<Code>,
         /// The result, as the model reads it.
         text: String,
     },

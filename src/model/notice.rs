@@ -79,6 +79,10 @@ pub enum NoticeCode {
     EditNotRun,
     /// Work that has left the branch is still in the user's files.
     StillApplied,
+    /// The task wrote files that git ignores, and so they are no part of its work.
+    IgnoredFiles,
+    /// The work adds a path that differs from an existing one only in case, spaces or Unicode form.
+    TwinPath,
     /// The user changed the commit of a command or a rewrite, which is therefore not run again.
     Amended,
     /// A merge of the user's had changes of its own, and the rebuilt branch lacks them.
@@ -157,6 +161,8 @@ impl NoticeCode {
                 self,
                 Self::CheckBroken
                     | Self::EditNotRun
+                    | Self::IgnoredFiles
+                    | Self::TwinPath
                     | Self::LinkLeavesRepository
                     | Self::NothingLeftToChange
                     | Self::RewriteIncomplete

@@ -12,7 +12,7 @@ use super::handle::{Options, Orchestrator};
 use crate::engine::{Client, Fault, Model};
 use crate::model::{Code, Failure, NoticeCode, OrFail, Result, SandboxLevel, random_hex};
 use crate::protocols::arguments::parse_object;
-use crate::protocols::chat::{Message, Request, Transcript};
+use crate::protocols::chat::{Message, Request, ToolChoice, Transcript};
 use crate::protocols::stream::Reply;
 use crate::protocols::text::headline;
 use crate::sandbox::{Command, Sandbox};
@@ -259,7 +259,7 @@ impl Orchestrator {
         let config = &self.config().engine;
         let ask = async |messages: &Transcript| {
             let (model, effort, extra) = (&model.name, &config.reasoning_effort, &config.extra);
-            let request = Request { model, messages, tools: &tools, may_call_tools: true, effort, extra };
+            let request = Request { model, messages, tools: &tools, tool_choice: ToolChoice::Free, effort, extra };
             let mut go_on = |reply: &Reply| reply.reasoning.len() + reply.text.len() < 16_000;
             let reply = tokio::time::timeout(REPLY_TIME, client.complete(request.to_json(), None, &mut go_on));
             reply.await.or_fail(Code::EngineFailed, "no reply in three minutes")?.map_err(Fault::into_failure)

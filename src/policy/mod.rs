@@ -1,6 +1,7 @@
 //! Decisions, as pure functions. Nothing here does I/O, and the time is passed in.
 
 pub mod admission;
+pub mod answers;
 pub mod commits;
 pub mod condense;
 pub mod edit;
@@ -19,4 +20,5 @@ pub mod sessions;
 pub mod stretches;
 pub mod sweep;
 pub mod timeline;
+pub mod twins;
 pub mod wedge;

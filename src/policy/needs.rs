@@ -169,7 +169,14 @@ fn warnings<'a>(tasks: impl Iterator<Item = &'a Outcome>) -> Vec<Need> {
 
 fn is_pressing(code: NoticeCode) -> bool {
     code.is_weakening()
-        || matches!(code, NoticeCode::EditNotRun | NoticeCode::StillApplied | NoticeCode::UnmarkedConflict)
+        || matches!(
+            code,
+            NoticeCode::EditNotRun
+                | NoticeCode::IgnoredFiles
+                | NoticeCode::TwinPath
+                | NoticeCode::StillApplied
+                | NoticeCode::UnmarkedConflict
+        )
 }
 
 fn goal(plan: &PlanOutcome) -> Option<Need> {

@@ -290,7 +290,7 @@ mod tests {
                 },
             ),
             (1100, EventKind::ToolStarted { call_id: call_id.clone(), tool: "bash".into(), brief: text.clone() }),
-            (3100, EventKind::ToolFinished { call_id, ok: false, text: text.clone() }),
+            (3100, EventKind::ToolFinished { call_id, ok: false, code: None, text: text.clone() }),
             (3600, EventKind::Note { text }),
         ];
         let work = Work::Task(Box::new(outcome));

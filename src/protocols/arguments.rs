@@ -67,6 +67,10 @@ pub fn conform(mut given: Map<String, Value>, schema: &Value) -> Result<Map<Stri
         match names.find_map(|name| given.shift_remove(name)) {
             Some(value) => {
                 let kind = property["type"].as_str().unwrap_or_default();
+                if kind == "string" && (value.is_object() || value.is_array()) {
+                    given.insert(name.clone(), as_json_text(name, &value, &given)?.into());
+                    continue;
+                }
                 let wrong =
                     || Failure::new(Code::InvalidInput, format!("`{name}` must be of type {kind}")).hint(signature());
                 given.insert(name.clone(), convert(value, kind).ok_or_else(wrong)?);
@@ -78,6 +82,17 @@ pub fn conform(mut given: Map<String, Value>, schema: &Value) -> Result<Map<Stri
         }
     }
     Ok(given)
+}
+
+/// A model that writes a JSON file tends to give its content unquoted, and some servers unquote it.
+fn as_json_text(name: &str, value: &Value, others: &Map<String, Value>) -> Result<String> {
+    let path = others.get("path").and_then(Value::as_str).unwrap_or_default();
+    if name == "content" && [".json", ".jsonc", ".ipynb"].iter().any(|ending| path.ends_with(ending)) {
+        return Ok(format!("{value:#}\n"));
+    }
+    let given = if value.is_object() { "an object" } else { "a list" };
+    Err(Failure::new(Code::InvalidInput, format!("`{name}` is {given}, and must be one string"))
+        .hint(r#"Put the whole text between double quotes, with \" for each quote in it and \n for each line break."#))
 }
 
 fn convert(value: Value, kind: &str) -> Option<Value> {

@@ -102,13 +102,20 @@ impl std::ops::Deref for Transcript {
     }
 }
 
+#[derive(Clone, Copy, PartialEq)]
+pub enum ToolChoice {
+    Free,
+    Required,
+    /// The tools are still sent, since dropping them would change the prompt's head.
+    Forbidden,
+}
+
 pub struct Request<'a> {
     pub model: &'a str,
     pub messages: &'a Transcript,
     /// The tools' definitions, as a JSON array.
     pub tools: &'a RawValue,
-    /// Without this the tools are still sent, since dropping them would change the prompt's head.
-    pub may_call_tools: bool,
+    pub tool_choice: ToolChoice,
     pub effort: &'a str,
     /// Configured fields, which win over brant's own.
     pub extra: &'a Map<String, Value>,
@@ -135,8 +142,10 @@ impl Request<'_> {
         let mut options = Map::new();
         options.insert("stream".into(), true.into());
         options.insert("stream_options".into(), json!({"include_usage": true}));
-        if !self.may_call_tools {
-            options.insert("tool_choice".into(), "none".into());
+        match self.tool_choice {
+            ToolChoice::Free => {}
+            ToolChoice::Required => drop(options.insert("tool_choice".into(), "required".into())),
+            ToolChoice::Forbidden => drop(options.insert("tool_choice".into(), "none".into())),
         }
         if !self.effort.is_empty() {
             options.insert("reasoning_effort".into(), self.effort.into());

@@ -19,7 +19,7 @@ pub enum Encoding {
     Utf8Bom,
     Utf16Le,
     Utf16Be,
-    /// Latin-1 and its Windows superset. Any other one-byte encoding also survives the round trip.
+    /// A guess: Latin-1 and its Windows superset. The bytes of any other encoding also survive the round trip.
     Windows1252,
 }
 
@@ -36,6 +36,10 @@ pub fn decode(bytes: &[u8]) -> Option<(String, Encoding)> {
         None if is_mostly_utf8(bytes) => Some((from_bytes(bytes), Encoding::Utf8)),
         None => Some((WINDOWS_1252.decode_without_bom_handling(bytes).0.into_owned(), Encoding::Windows1252)),
     }
+}
+
+pub fn is_utf16(bytes: &[u8]) -> bool {
+    encoding_rs::Encoding::for_bom(bytes).is_some_and(|(encoding, _)| encoding != UTF_8)
 }
 
 impl Encoding {
@@ -99,8 +103,11 @@ fn to_windows_1252(text: &str) -> Result<Vec<u8>> {
         return Ok(bytes.into_owned());
     }
     let foreign = text.chars().find(|c| !c.is_ascii() && WINDOWS_1252.encode(&c.to_string()).2).unwrap_or('?');
-    Err(Failure::new(Code::NotText, format!("the file is in Latin-1 (Windows-1252), which has no `{foreign}`"))
-        .hint("Write that character as an escape, or convert the file to UTF-8 first."))
+    Err(Failure::new(
+        Code::NotText,
+        format!("the file is not UTF-8, and was read as Latin-1, which has no `{foreign}`"),
+    )
+    .hint("Write that character as an escape, or convert the file to UTF-8 with `iconv` first."))
 }
 
 fn is_binary(bytes: &[u8]) -> bool {

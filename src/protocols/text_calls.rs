@@ -1,4 +1,4 @@
-//! Tool calls that a server's parser missed and passed on as text.
+//! Thinking and tool calls that a server's parsers missed and passed on as text.
 //!
 //! ```text
 //! Hermes:  <tool_call>{"name": NAME, "arguments": {…}}</tool_call>
@@ -9,46 +9,105 @@ use serde_json::{Map, Value};
 
 use crate::model::ToolCall;
 
-const OPENERS: [&str; 2] = ["<tool_call>", "<function="];
+const CALL: &str = "<tool_call>";
+const CALL_END: &str = "</tool_call>";
+const FUNCTION: &str = "<function=";
+const THINKING_END: &str = "</think>";
 
 #[derive(Debug, PartialEq)]
-pub enum Found {
+pub enum Found<'a> {
     /// The text is only text.
     Nothing,
-    /// The text before the calls, and the calls.
-    Calls(String, Vec<ToolCall>),
+    Calls {
+        before: &'a str,
+        calls: Vec<ToolCall>,
+        after: &'a str,
+    },
+    /// It has a call only in a Markdown fence, which may be an example.
+    Quoted,
     /// It tries to call a tool, and can't be read.
     Broken,
 }
 
-pub fn find(text: &str, is_tool: impl Fn(&str) -> bool) -> Found {
-    let bare = text.trim().trim_start_matches("```json").trim_matches('`').trim();
-    if let Some((call, "")) = json_call(bare).filter(|(call, _)| is_tool(&call.name)) {
-        return Found::Calls(String::new(), vec![call]);
+/// The thinking that `text` begins with, and what follows if the thinking has ended.
+pub fn split_thinking(text: &str) -> Option<(&str, Option<&str>)> {
+    let opened = text.trim_start().strip_prefix("<think>");
+    // Many chat templates put the opening tag into the prompt, so the reply has only the closing one.
+    let text = opened.unwrap_or(text);
+    let mut ends = text.match_indices(THINKING_END).map(|(at, _)| (&text[..at], &text[at + THINKING_END.len()..]));
+    match ends.find(|(before, after)| opened.is_some() || !is_only_mentioned(before, after)) {
+        Some((thinking, said)) => Some((thinking, Some(said))),
+        None => opened.map(|thinking| (thinking, None)),
     }
-    let Some(start) = next_opener(text) else { return Found::Nothing };
-    let (mut calls, mut rest) = (Vec::new(), &text[start..]);
-    while let Some(at) = next_opener(rest) {
-        let body = rest[at..].trim_start_matches(OPENERS[0]).trim_start();
-        match json_call(body).or_else(|| xml_call(body)).filter(|(call, _)| is_tool(&call.name)) {
-            Some((call, after)) => {
-                calls.push(call);
-                rest = after;
-            }
-            None => return Found::Broken,
-        }
-    }
-    Found::Calls(text[..start].trim_end().to_owned(), calls)
 }
 
-/// Where a call begins. A tag that prose only mentions is followed by no call.
+/// Whether the tag between these two is part of a sentence, of a fenced block or of a call's arguments.
+fn is_only_mentioned(before: &str, after: &str) -> bool {
+    let is_in_span = before.ends_with('`') && after.starts_with('`');
+    let is_in_sentence = before.ends_with(' ') && after.starts_with([' ', '.', ',']);
+    let is_fenced = [before, after].iter().all(|side| side.lines().filter_map(fence_of).count() % 2 == 1);
+    let is_in_call = before.rfind(CALL) > before.rfind(CALL_END)
+        && after.find(CALL_END).is_some_and(|end| !after[..end].contains(CALL));
+    is_in_span || is_in_sentence || is_fenced || is_in_call
+}
+
+pub fn find(text: &str, is_tool: impl Fn(&str) -> bool) -> Found<'_> {
+    let known = |(call, _): &(ToolCall, &str)| is_tool(&call.name);
+    if let Some((call, "")) = json_call(text.trim()).filter(known) {
+        return Found::Calls { before: "", calls: vec![call], after: "" };
+    }
+    let (mut calls, mut start, mut rest) = (Vec::new(), None, text);
+    while let Some(at) = next_opener(rest) {
+        start.get_or_insert(text.len() - rest.len() + at);
+        let Some((call, after)) = tagged_call(&rest[at..]).filter(known) else { return Found::Broken };
+        calls.push(call);
+        rest = after.trim_start().strip_prefix(CALL_END).unwrap_or(after);
+    }
+    let mut quoted = text.match_indices(['{', '<']).filter_map(|(at, _)| tagged_call(&text[at..]));
+    match start {
+        Some(start) => Found::Calls { before: text[..start].trim_end(), calls, after: rest.trim() },
+        None if quoted.any(|found| known(&found)) => Found::Quoted,
+        None => Found::Nothing,
+    }
+}
+
+/// Where a call begins, outside fences. A tag that prose only mentions is followed by no call.
 fn next_opener(text: &str) -> Option<usize> {
-    text.match_indices('<').map(|(at, _)| at).find(|&at| {
-        match text[at..].strip_prefix(OPENERS[0]).map(str::trim_start) {
-            Some(body) => body.is_empty() || body.starts_with('{') || body.starts_with(OPENERS[1]),
-            None => text[at..].starts_with(OPENERS[1]) && !text[..at].ends_with('`'),
+    let opens = |&at: &usize| {
+        let is_opener = match text[at..].strip_prefix(CALL).map(str::trim_start) {
+            Some(body) => body.is_empty() || body.starts_with('{') || body.starts_with(FUNCTION),
+            None => text[at..].starts_with(FUNCTION),
+        };
+        is_opener && text[..at].rsplit('\n').next().unwrap_or_default().matches('`').count().is_multiple_of(2)
+    };
+    let (mut open_fence, mut start) = (None::<&str>, 0);
+    for line in text.split_inclusive('\n') {
+        match (open_fence, fence_of(line)) {
+            (None, Some(fence)) => open_fence = Some(fence),
+            (Some(open), Some(fence)) if fence.starts_with(open) && line.trim() == fence => open_fence = None,
+            (Some(_), _) => {}
+            (None, None) => {
+                if let Some(at) = line.match_indices('<').map(|(at, _)| start + at).find(opens) {
+                    return Some(at);
+                }
+            }
         }
-    })
+        start += line.len();
+    }
+    None
+}
+
+/// The backticks or tildes of a line that opens or closes a fenced block.
+fn fence_of(line: &str) -> Option<&str> {
+    let line = line.trim_start();
+    let mark = line.chars().next().filter(|mark| "`~".contains(*mark))?;
+    let (fence, rest) = line.split_at(line.len() - line.trim_start_matches(mark).len());
+    (fence.len() >= 3 && !rest.contains(fence)).then_some(fence)
+}
+
+fn tagged_call(text: &str) -> Option<(ToolCall, &str)> {
+    let body = text.trim_start_matches(CALL).trim_start();
+    json_call(body).or_else(|| xml_call(body))
 }
 
 fn json_call(text: &str) -> Option<(ToolCall, &str)> {
@@ -62,7 +121,7 @@ fn json_call(text: &str) -> Option<(ToolCall, &str)> {
 }
 
 fn xml_call(text: &str) -> Option<(ToolCall, &str)> {
-    let (name, mut rest) = text.strip_prefix(OPENERS[1])?.split_once('>')?;
+    let (name, mut rest) = text.strip_prefix(FUNCTION)?.split_once('>')?;
     let mut arguments = Map::new();
     while let Some(parameter) = rest.trim_start().strip_prefix("<parameter=") {
         let (key, after) = parameter.split_once('>')?;
@@ -81,28 +140,29 @@ fn xml_call(text: &str) -> Option<(ToolCall, &str)> {
 mod tests {
     use super::*;
 
-    fn check(text: &str) -> Found {
+    const JSON: &str = r#"{"name": "bash", "arguments": {"command": "ls"}}"#;
+
+    fn check(text: &str) -> Found<'_> {
         find(text, |name| name == "bash")
     }
 
-    fn bash(before: &str, commands: &[&str]) -> Found {
+    fn bash<'a>(before: &'a str, commands: &[&str]) -> Found<'a> {
         let call = |command| ToolCall {
             id: String::new(),
             name: "bash".into(),
             arguments: serde_json::json!({"command": command}).to_string(),
         };
-        Found::Calls(before.into(), commands.iter().map(call).collect())
+        Found::Calls { before, calls: commands.iter().map(call).collect(), after: "" }
     }
 
     #[test]
     fn both_formats_are_read() {
-        let hermes = "<tool_call>\n{\"name\": \"bash\", \"arguments\": {\"command\": \"ls\"}}\n</tool_call>";
-        let qwen = "<tool_call>\n<function=bash>\n<parameter=command>\n  a\nb\n</parameter>\n</function>\n</tool_call>";
-        assert_eq!(check(&format!("Look.\n{hermes}\n{qwen}")), bash("Look.", &["ls", "  a\nb"]));
-        assert_eq!(
-            check("```json\n{\"name\": \"bash\", \"arguments\": {\"command\": \"ls\"}}\n```"),
-            bash("", &["ls"])
-        );
+        let hermes = format!("<tool_call>\n{JSON}\n</tool_call>");
+        let qwen =
+            "<tool_call>\n<function=bash>\n<parameter=command>\n  a\n```\n</parameter>\n</function>\n</tool_call>";
+        assert_eq!(check(&format!("Look.\n{qwen}\n{hermes}")), bash("Look.", &["  a\n```", "ls"]));
+        assert_eq!(check(&format!("```\nx\n```\n{hermes}")), bash("```\nx\n```", &["ls"]));
+        assert_eq!(check(JSON), bash("", &["ls"]));
     }
 
     #[test]
@@ -110,5 +170,32 @@ mod tests {
         assert_eq!(check("<tool_call>\n{\"name\": \"bash\", \"arguments\": {\"comm"), Found::Broken);
         assert_eq!(check("<tool_call>{\"name\": \"fly\", \"arguments\": {}}</tool_call>"), Found::Broken);
         assert_eq!(check("The parser now accepts `<tool_call>` and `<function=x>` tags."), Found::Nothing);
+    }
+
+    #[test]
+    fn a_quoted_call_is_no_call() {
+        let tagged = format!("<tool_call>{JSON}</tool_call>");
+        for text in [
+            format!("```json\n{JSON}\n```"),
+            format!("Like so:\n  ~~~\n{tagged}\n  ~~~"),
+            format!("````\n```\n{tagged}\n```\n````"),
+            format!("```xml\n{tagged}"),
+            format!("```{tagged}```"),
+            format!("One writes `{tagged}` for that."),
+        ] {
+            assert_eq!(check(&text), Found::Quoted, "{text}");
+        }
+    }
+
+    #[test]
+    fn thinking_ends_at_a_tag_that_is_not_only_mentioned() {
+        assert_eq!(split_thinking("<think>Hm.</think>Yes"), Some(("Hm.", Some("Yes"))));
+        assert_eq!(split_thinking("<think>Hm."), Some(("Hm.", None)));
+        assert_eq!(split_thinking("Hm <tool_call>{\n</think>\nYes"), Some(("Hm <tool_call>{\n", Some("\nYes"))));
+        for text in
+            ["It drops `</think>`.", "It drops </think> now.", "```\n</think>\n```", "<tool_call></think></tool_call>"]
+        {
+            assert_eq!(split_thinking(text), None, "{text}");
+        }
     }
 }

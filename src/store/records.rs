@@ -62,10 +62,20 @@ pub struct Session {
     pub handoff: Option<String>,
     /// The last task of those stages that could change files.
     pub last_writer: Option<Id>,
+    /// What the user said to the tasks of those stages, oldest first.
+    #[serde(default)]
+    pub steering: Vec<String>,
 }
 
 impl Session {
     pub fn new(name: &str) -> Self {
-        Self { current: name.to_owned(), stage: 1, tasks: Vec::new(), handoff: None, last_writer: None }
+        Self {
+            current: name.to_owned(),
+            stage: 1,
+            tasks: Vec::new(),
+            handoff: None,
+            last_writer: None,
+            steering: Vec::new(),
+        }
     }
 }

@@ -48,6 +48,34 @@ const MANIFESTS: &[&str] = &[
 const OUTPUT_FOLDERS: &[&str] =
     &[".next", "_build", "bin", "build", "builddir", "cjs", "dist", "esm", "lib", "obj", "out", "target"];
 
+/// Patterns of the folders that hold what a tool fetched or made. `lib` and `bin` hold sources as often.
+pub const GENERATED_FOLDERS: &[&str] = &[
+    ".*",
+    "_build",
+    "_site",
+    "build*",
+    "cjs",
+    "cmake-build-*",
+    "coverage",
+    "dist",
+    "esm",
+    "htmlcov",
+    "node_modules",
+    "obj",
+    "out",
+    "site-packages",
+    "target",
+    "vendor",
+    "venv",
+];
+
+const SOURCE_EXTENSIONS: &str = "c cc cjs cpp cs css dart ex go h hpp hs java js jsx kt lua mjs php py pyi rb rs scala \
+    scss sh sql svelte swift ts tsx vue zig";
+
+pub fn is_source_file(path: &str) -> bool {
+    path.rsplit_once('.').is_some_and(|(_, extension)| SOURCE_EXTENSIONS.split(' ').any(|known| known == extension))
+}
+
 /// Whether a change to this file can change what the setup command fetches.
 pub fn is_manifest(path: &str) -> bool {
     let name = name_of(path);

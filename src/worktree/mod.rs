@@ -4,6 +4,7 @@ mod checkout;
 mod disk;
 mod draft;
 mod git_dir;
+mod ignored;
 mod inputs;
 mod layer;
 mod layers;

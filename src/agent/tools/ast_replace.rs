@@ -2,9 +2,10 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::ast_search;
-use super::tool::{Call, Force, Tool, describe};
+use super::tool::{Call, Force, Tool, summarise};
 use crate::actors::ast::Edit;
 use crate::model::{Result, Rewrite};
+use crate::policy::edit::sample_of_diff;
 use crate::protocols::schema;
 
 pub const TOOL: Tool = Tool {
@@ -30,5 +31,9 @@ async fn run(call: Call<'_>) -> Result<String> {
     let Arguments { pattern, rewrite, path, lang, dry_run, force } = call.parse()?;
     let rewrite = Rewrite::Pattern { pattern, to: rewrite, lang: lang.filter(|lang| !lang.is_empty()) };
     let report = call.workspace.edit(Edit::Rewrite(rewrite, path), force.options().dry_run(dry_run)).await?;
-    Ok(if report.matches == Some(0) { ast_search::NO_MATCH.to_owned() } else { describe(&report) })
+    if report.matches == Some(0) {
+        return Ok(ast_search::NO_MATCH.to_owned());
+    }
+    // Unlike with other edits, the model has not seen these lines.
+    Ok(format!("{}{}", summarise(&report), sample_of_diff(&report.diff, call.allowance.result_bytes / 2)))
 }

@@ -7,7 +7,7 @@ use crate::bridge::DeclaredTools;
 use crate::job::unless_cancelled;
 use crate::model::{Code, Failure, Result};
 
-pub async fn run(name: &str, Call { workspace, arguments, allowance }: Call<'_>) -> Result<String> {
+pub async fn run(name: &str, Call { workspace, arguments, allowance, .. }: Call<'_>) -> Result<String> {
     let executor = workspace.executor.clone();
     let mut tools = DeclaredTools::new(
         executor.job.config().clone(),

@@ -28,6 +28,7 @@ use self::tool::{Call, Tool};
 use super::workspace::Workspace;
 use crate::job::unless_cancelled;
 use crate::model::{Code, Failure, OrFail, Result, ToolCall, did_you_mean};
+use crate::protocols::chat::Message;
 use crate::protocols::{arguments, text};
 
 const BUILT_IN: &[Tool] = &[
@@ -139,7 +140,13 @@ impl Toolbox {
         self.entries.iter().any(|entry| entry.name == name)
     }
 
-    pub async fn run(&self, call: &ToolCall, workspace: &mut Workspace, allowance: Allowance) -> Result<String> {
+    pub async fn run(
+        &self,
+        call: &ToolCall,
+        workspace: &mut Workspace,
+        seen: &[Message],
+        allowance: Allowance,
+    ) -> Result<String> {
         let entry = self.entries.iter().find(|entry| entry.name == call.name).ok_or_else(|| {
             let names: Vec<_> = self.entries.iter().map(|entry| entry.name.as_str()).collect();
             let hint = did_you_mean(&call.name, names.iter().copied())
@@ -153,8 +160,10 @@ impl Toolbox {
             unless_cancelled(&workspace.executor.cancel, approver.allow(proposal)).await?;
         }
         match &entry.run {
-            Handler::BuiltIn(tool) => (tool.run)(Call { workspace, arguments, allowance }).await,
-            Handler::Declared(name) => Box::pin(declared::run(name, Call { workspace, arguments, allowance })).await,
+            Handler::BuiltIn(tool) => (tool.run)(Call { workspace, arguments, seen, allowance }).await,
+            Handler::Declared(name) => {
+                Box::pin(declared::run(name, Call { workspace, arguments, seen, allowance })).await
+            }
             Handler::Custom(tool) => tool.run(arguments, &workspace.executor.cancel, allowance.time).await,
         }
     }

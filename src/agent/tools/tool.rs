@@ -9,8 +9,9 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use crate::agent::workspace::Workspace;
-use crate::files::{EditOptions, EditReport, Page};
+use crate::files::{Change, EditOptions, EditReport, Page};
 use crate::model::{Code, OrFail, Result};
+use crate::protocols::chat::Message;
 use crate::protocols::text;
 
 pub struct Tool {
@@ -31,6 +32,8 @@ pub struct Allowance {
 pub struct Call<'a> {
     pub workspace: &'a mut Workspace,
     pub arguments: Value,
+    /// The conversation so far.
+    pub seen: &'a [Message],
     pub allowance: Allowance,
 }
 
@@ -53,7 +56,7 @@ pub struct Paging {
 
 #[derive(Deserialize, JsonSchema)]
 pub struct Force {
-    /// Skip the syntax check
+    /// Insist after a refusal
     #[serde(default)]
     force: bool,
 }
@@ -67,6 +70,16 @@ impl Force {
 /// An edit's result for the model: the files, then the changed lines.
 pub fn describe(report: &EditReport) -> String {
     const DIFF_BYTES: usize = 2000;
+    // The model has just written every line of a new file.
+    if report.files.iter().all(|file| file.change == Change::Created) {
+        return summarise(report);
+    }
+    let headings = if report.files.len() == 1 { 2 } else { 0 };
+    let diff: Vec<_> = report.diff.lines().skip(headings).map(|line| text::clip(line, 200)).collect();
+    format!("{}\n{}", summarise(report), text::head_and_tail(&diff.join("\n"), DIFF_BYTES))
+}
+
+pub fn summarise(report: &EditReport) -> String {
     if report.files.is_empty() {
         return "Nothing changed: the files were like that already.".to_owned();
     }
@@ -76,11 +89,5 @@ pub fn describe(report: &EditReport) -> String {
     let start = if report.dry_run { "Dry run, nothing written. It would have" } else { "Done:" };
     let mut lines = vec![format!("{start} {}{places}.", text::some_of(&files))];
     lines.extend(report.warnings.iter().map(|warning| format!("Note: {warning}.")));
-    // The model has just written every line of a new file.
-    if report.files.iter().any(|file| file.change != crate::files::Change::Created) {
-        let diff: Vec<_> =
-            report.diff.lines().skip(if files.len() == 1 { 2 } else { 0 }).map(|line| text::clip(line, 200)).collect();
-        lines.push(text::head_and_tail(&diff.join("\n"), DIFF_BYTES).into_owned());
-    }
     lines.join("\n")
 }

@@ -9,6 +9,9 @@ mod indent;
 mod lines;
 mod replace;
 mod report;
+mod sample;
+pub mod slips;
 
 pub use hunks::{apply_hunks, apply_verbatim};
 pub use replace::{Occurrences, replace, replace_block, rewrite_ranges};
+pub use sample::sample_of_diff;

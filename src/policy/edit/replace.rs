@@ -8,6 +8,7 @@ use similar::{Algorithm, DiffTag};
 use super::indent::Reindent;
 use super::lines::{Lines, Tolerance, plain_punctuation, split_ending};
 use super::report::{self, PLACES_SHOWN};
+use super::slips::without_line_numbers;
 use crate::model::{Code, Failure, Result};
 use crate::protocols::patch::Block;
 
@@ -22,6 +23,15 @@ pub enum Occurrences {
 
 /// `text` with `search` replaced, and the number of places.
 pub fn replace(text: &str, search: &str, replacement: &str, occurrences: Occurrences) -> Result<(String, usize)> {
+    replace_as_given(text, search, replacement, occurrences).or_else(|failure| {
+        match without_line_numbers(search, replacement).filter(|_| failure.code == Code::NoMatch) {
+            Some((search, replacement)) => replace_as_given(text, &search, &replacement, occurrences),
+            None => Err(failure),
+        }
+    })
+}
+
+fn replace_as_given(text: &str, search: &str, replacement: &str, occurrences: Occurrences) -> Result<(String, usize)> {
     let lines = Lines::new(text);
     let (ranges, tolerance) = locate(&lines, search, occurrences)?;
     if ranges.len().saturating_mul(replacement.len()) > MAX_RESULT_BYTES {
@@ -37,7 +47,10 @@ pub fn replace(text: &str, search: &str, replacement: &str, occurrences: Occurre
 pub fn replace_block(text: &str, block: &Block) -> Result<String> {
     let Some(replacement) = &block.replace else {
         let lines = Lines::new(text);
-        let (ranges, _) = locate(&lines, &block.search, Occurrences::One)?;
+        let (ranges, _) = locate(&lines, &block.search, Occurrences::One).or_else(|failure| {
+            let bare = without_line_numbers(&block.search, "").filter(|_| failure.code == Code::NoMatch);
+            bare.map_or(Err(failure), |(search, _)| locate(&lines, &search, Occurrences::One))
+        })?;
         return Ok(splice(&lines, ranges.into_iter().map(|range| (with_own_lines(&lines, range), String::new()))));
     };
     replace(text, &block.search, replacement, Occurrences::One).map(|(text, _)| text)

@@ -85,6 +85,8 @@ pub struct Progress {
     pub stretch: u32,
     /// Its `commit` has been on the branch, and lands again with the same message and author.
     pub is_replayed: bool,
+    /// The files that it wrote and git ignores, which its model has been told of.
+    pub ignored: Vec<String>,
     /// The message that the user gave its commit, which any later one has too.
     pub wording: Option<String>,
     /// Why the branch was rebuilt, for its worker if the work no longer fits.
@@ -169,6 +171,7 @@ impl Progress {
         self.description = None;
         self.files_changed.clear();
         self.conflicts.clear();
+        self.ignored.clear();
         self.findings_told.clear();
         self.had_changes = false;
         self.has_unsaved_work = false;

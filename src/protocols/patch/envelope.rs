@@ -108,7 +108,7 @@ fn update(reader: &mut Reader<'_>, path: String) -> Result<Vec<Operation>> {
         _ => None,
     });
     reader.skip_blank_lines();
-    let change = if reader.peek().is_some_and(|line| is_marker(line, '<', "SEARCH")) {
+    let change = if reader.peek().is_some_and(opens_block) {
         Some(Operation::Replace { path, blocks: blocks(reader)? })
     } else {
         Some(hunks(reader)?).filter(|hunks| !hunks.is_empty()).map(|hunks| Operation::Hunks { path, hunks })
@@ -125,20 +125,28 @@ fn is_marker(line: &str, arrow: char, word: &str) -> bool {
     (5..=9).contains(&(line.len() - rest.len())) && rest.trim().eq_ignore_ascii_case(word)
 }
 
+fn opens_block(line: &str) -> bool {
+    is_marker(line.trim_start(), '<', "SEARCH")
+}
+
 fn blocks(reader: &mut Reader<'_>) -> Result<Vec<Block>> {
     let mut blocks = Vec::new();
-    while reader.peek().is_some_and(|line| is_marker(line, '<', "SEARCH")) {
+    while let Some(opener) = reader.peek().filter(|line| opens_block(line)) {
         if blocks.len() == MAX_BLOCKS {
             return Err(reader
                 .invalid("one update may have at most 1,000 blocks")
                 .hint("Send a unified diff, which has no such limit."));
         }
         let rest = &reader.rest()[1..];
-        let end = rest.iter().position(|line| is_marker(line, '>', "REPLACE") || is_marker(line, '<', "SEARCH"));
-        let Some(body) = end.filter(|&end| rest[end].starts_with('>')).map(|end| &rest[..end]) else {
+        // A marker may be padded as the first one is. With other padding it is content.
+        let padding = &opener[..opener.len() - opener.trim_start().len()];
+        let is = |line: &str, arrow, word| is_marker(line.strip_prefix(padding).unwrap_or(line), arrow, word);
+        let end = rest.iter().position(|line| is(line, '>', "REPLACE") || is(line, '<', "SEARCH"));
+        let Some(body) = end.filter(|&end| is(rest[end], '>', "REPLACE")).map(|end| &rest[..end]) else {
             return Err(reader.invalid("this block has no `>>>>>>> REPLACE` line"));
         };
-        blocks.push(match body.split(|line| line.trim_end() == "=======").collect::<Vec<_>>()[..] {
+        let is_divider = |line: &&str| line.strip_prefix(padding).unwrap_or(line).trim_end() == "=======";
+        blocks.push(match body.split(is_divider).collect::<Vec<_>>()[..] {
             [search, replace] => {
                 Block { search: search.join("\n"), replace: (!replace.is_empty()).then(|| replace.join("\n")) }
             }

@@ -257,7 +257,8 @@ fn counted_length(lines: &[&str], range: &Range) -> Option<usize> {
     }
     let rest = &lines[length..];
     let is_signature = matches!(rest, ["-- ", version, ..] if role(version).is_none() && !version.starts_with("@@"));
-    (is_signature || apparent_length(rest) == 0).then_some(length)
+    let is_only_space = rest[..apparent_length(rest)].iter().all(|line| line.trim().is_empty());
+    (is_signature || is_only_space).then_some(length)
 }
 
 /// The hunk's length by the look of its lines.

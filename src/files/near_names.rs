@@ -1,0 +1,31 @@
+//! Finds the file that a nearly right path means, so that no twin is made beside it.
+
+use std::collections::HashMap;
+
+use super::Files;
+use super::paths::{join, not_found};
+use crate::model::Failure;
+use crate::policy::twins::key;
+
+/// For each folder, its entries by their key and whether they are folders.
+pub type Listings = HashMap<String, HashMap<(String, bool), String>>;
+
+impl Files {
+    /// For a path that does not exist, the twin of its first missing step. Each folder is read once for `listings`.
+    pub(super) fn twin_of(&self, path: &str, listings: &mut Listings) -> Option<String> {
+        let mut ends = path.match_indices('/').map(|(end, _)| end).chain([path.len()]);
+        let missing = &path[..ends.find(|&end| !self.has(&path[..end]))?];
+        let (folder, name) = missing.rsplit_once('/').unwrap_or(("", missing));
+        let list = || self.names_in(folder).map(|(name, is_folder)| ((key(&name), is_folder), name)).collect();
+        let twin = listings.entry(folder.to_owned()).or_insert_with(list).get(&(key(name), missing != path))?;
+        Some(join(folder, twin))
+    }
+
+    /// That a path does not exist, and which one may be meant.
+    pub(super) fn missing(&self, path: &str) -> Failure {
+        match self.twin_of(path, &mut Listings::new()) {
+            Some(twin) => not_found(path).hint(format!("There is `{twin}`.")),
+            None => not_found(path),
+        }
+    }
+}
