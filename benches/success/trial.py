@@ -57,9 +57,10 @@ def attempt(task: Task, setup: Setup) -> Result:
 
     def brant(*arguments: str) -> Any:
         done = subprocess.run([BRANT, *arguments, "--json"], cwd=repo, env=env, capture_output=True, check=False)
-        if done.returncode not in (0, 1):
-            raise SystemExit(f"{task.name}: {(done.stdout + done.stderr).decode(errors='replace')}")
-        return json.loads(done.stdout)
+        answer = json.loads(done.stdout or "{}")
+        if answer.keys() <= {"error"}:
+            raise SystemExit(f"{task.name}: {done.stderr.decode(errors='replace')}")
+        return answer
 
     began = time.perf_counter()
     plan = brant("plan", str(top / "plan.toml"))

@@ -41,8 +41,7 @@ impl Agent<'_> {
 
     /// After a nudge that only a call can answer, the server is asked to enforce one.
     async fn get_reply(&mut self) -> Result<Reply> {
-        let is_due =
-            matches!(self.conversation.messages.last(), Some(Message::User(told)) if messages::needs_a_call(told));
+        let is_due = matches!(self.conversation.messages.last(), Some(Message::User(told)) if messages::needs_a_call(told, self.strikes));
         if is_due && self.can_require_calls {
             match Box::pin(self.complete(ToolChoice::Required)).await {
                 Err(failure) if matches!(failure.code, Code::EngineRefused | Code::EngineFailed) => {

@@ -18,8 +18,8 @@ pub const FALSE_CLAIM: &str = "You say that you changed something, but no file h
     Make the change now by calling edit_file, or write_file for a new file. If the task asks for no change, answer again and say \"No files changed\".";
 pub const ONLY_ANNOUNCED: &str =
     "Your reply announced a step but made no tool call, so nothing ran. Call the tool for that step now.";
-pub const QUOTED_CALL: &str = "You wrote a tool call in a code block or in your thinking, so it did not run. Make it as a real tool call now. \
-    If it was only an example, give your answer again.";
+pub const QUOTED_CALL: &str = "You wrote a tool call as text, so it did not run. Send the call again, alone and without a code block, in the \
+    exact format given for tool calls. If it was only an example, give your answer again.";
 pub const EMPTY_REPLY: &str = "Your reply was empty. Call a tool, or if you are done, say what you did.";
 pub const CUT_OFF: &str = "Your reply was cut off, so none of its tool calls ran. Think less, and write large files in several smaller steps.";
 pub const BROKEN_CALL: &str =
@@ -37,9 +37,10 @@ pub const LAST_WORDS: &str = "Your budget for this task is used up. Without call
 pub const NOTES_BEFORE_COMPACTING: &str = "This conversation is about to be replaced by your notes. Without calling a tool, write down briefly what you have learnt, \
     what you have decided and changed, and what is left to do. Include the paths and names that you will need.";
 
-/// Whether only a tool call can answer what the model was told.
-pub fn needs_a_call(told: &str) -> bool {
+/// Whether only a tool call can answer what the model was told. A call that was quoted once may be an example.
+pub fn needs_a_call(told: &str, bad_replies: u32) -> bool {
     [NOTHING_CHANGED, ALL_UNDONE, ONLY_ANNOUNCED, BROKEN_CALL].contains(&told)
+        || (told == QUOTED_CALL && bad_replies > 1)
 }
 
 /// The system message, and a warning if the repository's notes had to be cut.

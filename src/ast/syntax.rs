@@ -35,10 +35,14 @@ pub fn gate(path: &str, before: &str, after: &str) -> Gate {
         let is_judged = language == Some(SupportLang::Python) && indentation::first_fault(before).is_none();
         is_judged.then(|| indentation::first_fault(after)).flatten()
     };
-    let fault = data::new_fault(path, before, after)
-        .or_else(|| new_parse_error(path, before, after, language?))
-        .or_else(misindented);
-    fault.map_or(Gate::Passed, |fault| Gate::Refused(fault.refusal(after)))
+    // The usual hint offers to force the edit, which is for grammars that lag behind their language.
+    let certain =
+        |fault: Fault| fault.refusal(after).hint("Correct the edit, so that the whole file is valid after it.");
+    let refusal = data::new_fault(path, before, after)
+        .map(certain)
+        .or_else(|| Some(new_parse_error(path, before, after, language?)?.refusal(after)))
+        .or_else(|| misindented().map(certain));
+    refusal.map_or(Gate::Passed, Gate::Refused)
 }
 
 fn new_parse_error(path: &str, before: &str, after: &str, language: SupportLang) -> Option<Fault> {

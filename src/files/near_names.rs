@@ -6,6 +6,7 @@ use super::Files;
 use super::paths::{join, not_found};
 use crate::model::Failure;
 use crate::policy::twins::key;
+use crate::protocols::text::some_of;
 
 /// For each folder, its entries by their key and whether they are folders.
 pub type Listings = HashMap<String, HashMap<(String, bool), String>>;
@@ -23,9 +24,15 @@ impl Files {
 
     /// That a path does not exist, and which one may be meant.
     pub(super) fn missing(&self, path: &str) -> Failure {
-        match self.twin_of(path, &mut Listings::new()) {
-            Some(twin) => not_found(path).hint(format!("There is `{twin}`.")),
-            None => not_found(path),
+        if let Some(twin) = self.twin_of(path, &mut Listings::new()) {
+            return not_found(path).hint(format!("There is `{twin}`."));
+        }
+        let name = |path: &str| key(path.rsplit('/').next().unwrap_or(path));
+        let (wanted, entries) = (name(path), self.walk("", usize::MAX));
+        let namesakes: Vec<_> = entries.iter().map(|(path, _)| path).filter(|path| name(path) == wanted).collect();
+        match namesakes[..] {
+            [] => not_found(path),
+            _ => not_found(path).hint(format!("That name is at: {}.", some_of(&namesakes))),
         }
     }
 }

@@ -2,7 +2,9 @@
 
 use super::ledger::Ledger;
 use super::round::{Reason, Rejection};
-use crate::agent::messages::{earlier_attempt, returned_for_check, returned_for_conflict, returned_for_group};
+use crate::agent::messages::{
+    check_failed, earlier_attempt, returned_for_check, returned_for_conflict, returned_for_group,
+};
 use crate::git::{start_ref, task_ref};
 use crate::job::{Executor, Record, check_failure, describe_work, try_again};
 use crate::model::{Code, Failure, NoticeCode, Oid, Result};
@@ -26,8 +28,11 @@ impl Ledger {
             }
             Reason::Check(mut check) | Reason::GroupCheck(mut check, _) => {
                 check.log = executor.copy_log("check", &check.log).await.unwrap_or(check.log);
-                progress.news =
-                    Some(own_errors.map_or_else(|| returned_for_check(&check), |own| returned_for_group(&check, &own)));
+                progress.news = Some(match own_errors {
+                    Some(own) => returned_for_group(&check, &own),
+                    None if progress.base.as_ref() == Some(&onto) => check_failed(&check),
+                    None => returned_for_check(&check),
+                });
                 let is_the_bases = self.red().is_some_and(|red| red.command == check.command);
                 let failure = if is_the_bases { self.red_base_failure() } else { check_failure(&check) };
                 progress.check = Some(check);

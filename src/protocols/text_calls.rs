@@ -3,6 +3,7 @@
 //! ```text
 //! Hermes:  <tool_call>{"name": NAME, "arguments": {…}}</tool_call>
 //! Qwen:    <tool_call><function=NAME><parameter=KEY>VALUE</parameter>…</function></tool_call>
+//! Llama:   {"name": NAME, "parameters": {…}}, on lines of its own
 //! ```
 
 use serde_json::{Map, Value};
@@ -53,11 +54,8 @@ fn is_only_mentioned(before: &str, after: &str) -> bool {
 
 pub fn find(text: &str, is_tool: impl Fn(&str) -> bool) -> Found<'_> {
     let known = |(call, _): &(ToolCall, &str)| is_tool(&call.name);
-    if let Some((call, "")) = json_call(text.trim()).filter(known) {
-        return Found::Calls { before: "", calls: vec![call], after: "" };
-    }
     let (mut calls, mut start, mut rest) = (Vec::new(), None, text);
-    while let Some(at) = next_opener(rest) {
+    while let Some(at) = next_opener(rest, &is_tool) {
         start.get_or_insert(text.len() - rest.len() + at);
         let Some((call, after)) = tagged_call(&rest[at..]).filter(known) else { return Found::Broken };
         calls.push(call);
@@ -72,7 +70,11 @@ pub fn find(text: &str, is_tool: impl Fn(&str) -> bool) -> Found<'_> {
 }
 
 /// Where a call begins, outside fences. A tag that prose only mentions is followed by no call.
-fn next_opener(text: &str) -> Option<usize> {
+fn next_opener(text: &str, is_tool: impl Fn(&str) -> bool) -> Option<usize> {
+    let is_bare_call = |at: usize| {
+        let ends_its_line = |after: &str| after.lines().next().is_none_or(|rest| rest.trim().is_empty());
+        json_call(&text[at..]).is_some_and(|(call, after)| is_tool(&call.name) && ends_its_line(after))
+    };
     let opens = |&at: &usize| {
         let is_opener = match text[at..].strip_prefix(CALL).map(str::trim_start) {
             Some(body) => body.is_empty() || body.starts_with('{') || body.starts_with(FUNCTION),
@@ -86,6 +88,7 @@ fn next_opener(text: &str) -> Option<usize> {
             (None, Some(fence)) => open_fence = Some(fence),
             (Some(open), Some(fence)) if fence.starts_with(open) && line.trim() == fence => open_fence = None,
             (Some(_), _) => {}
+            (None, None) if (line.starts_with('{') || start == 0) && is_bare_call(start) => return Some(start),
             (None, None) => {
                 if let Some(at) = line.match_indices('<').map(|(at, _)| start + at).find(opens) {
                     return Some(at);
@@ -156,13 +159,14 @@ mod tests {
     }
 
     #[test]
-    fn both_formats_are_read() {
+    fn all_formats_are_read() {
         let hermes = format!("<tool_call>\n{JSON}\n</tool_call>");
         let qwen =
             "<tool_call>\n<function=bash>\n<parameter=command>\n  a\n```\n</parameter>\n</function>\n</tool_call>";
         assert_eq!(check(&format!("Look.\n{qwen}\n{hermes}")), bash("Look.", &["  a\n```", "ls"]));
         assert_eq!(check(&format!("```\nx\n```\n{hermes}")), bash("```\nx\n```", &["ls"]));
         assert_eq!(check(JSON), bash("", &["ls"]));
+        assert_eq!(check(&format!("Look.\n{JSON}\n{JSON}\n")), bash("Look.", &["ls", "ls"]));
     }
 
     #[test]
@@ -181,6 +185,8 @@ mod tests {
             format!("````\n```\n{tagged}\n```\n````"),
             format!("```xml\n{tagged}"),
             format!("```{tagged}```"),
+            format!("Like so:\n\n    {JSON}"),
+            format!("{JSON} would list them."),
             format!("One writes `{tagged}` for that."),
         ] {
             assert_eq!(check(&text), Found::Quoted, "{text}");

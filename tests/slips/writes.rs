@@ -87,6 +87,8 @@ fn a_path_that_is_nearly_right_makes_no_twin() {
     for (result, name) in [(0, report), (3, "`README.md`"), (4, "`README.md`")] {
         assert!(results[result].contains(name), "{}", results[result]);
     }
+    let misplaced = Files::open(&project.repo).unwrap().replace("2026年报告v2.md", "a", "b", EditOptions::default());
+    assert!(misplaced.unwrap_err().hint.contains(report));
     let rename = "*** Rename File: README.md -> readme.md\n";
     Files::open(&project.repo).unwrap().apply_patch(rename, EditOptions::default()).unwrap();
 }

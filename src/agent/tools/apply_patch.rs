@@ -1,7 +1,7 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::tool::{Call, Force, Tool, describe};
+use super::tool::{Call, Force, Tool, UNCHANGED, describe};
 use crate::actors::ast::Edit;
 use crate::model::Result;
 use crate::protocols::schema;
@@ -27,5 +27,5 @@ struct Arguments {
 async fn run(call: Call<'_>) -> Result<String> {
     let Arguments { patch, dry_run, force } = call.parse()?;
     let applied = call.workspace.edit(Edit::Patch(patch), force.options().dry_run(dry_run)).await;
-    Ok(describe(&applied.map_err(|failure| failure.at("no file was changed"))?))
+    Ok(describe(&applied.map_err(|failure| failure.at(UNCHANGED))?))
 }

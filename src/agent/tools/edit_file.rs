@@ -1,9 +1,9 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::tool::{Call, Force, Tool, describe};
+use super::tool::{Call, Force, Tool, UNCHANGED, describe};
 use crate::actors::ast::Edit;
-use crate::model::Result;
+use crate::model::{Code, Result};
 use crate::protocols::schema;
 
 pub const TOOL: Tool = Tool {
@@ -27,5 +27,10 @@ struct Arguments {
 async fn run(call: Call<'_>) -> Result<String> {
     let Arguments { path, old_str, new_str, replace_all, force } = call.parse()?;
     let edit = Edit::Replace { path, old: old_str, new: new_str, is_everywhere: replace_all };
-    Ok(describe(&call.workspace.edit(edit, force.options()).await?))
+    let edited = call.workspace.edit(edit, force.options()).await.map_err(|failure| match failure.code {
+        Code::AmbiguousMatch => failure
+            .hint("To change all, call again with replace_all true. To change one, put more of its lines in old_str."),
+        _ => failure,
+    });
+    Ok(describe(&edited.map_err(|failure| failure.at(UNCHANGED))?))
 }

@@ -14,6 +14,9 @@ use crate::model::{Code, OrFail, Result};
 use crate::protocols::chat::Message;
 use crate::protocols::text;
 
+/// Begins a failed edit's result. Without it, models go on as if the edit had been made.
+pub const UNCHANGED: &str = "no file was changed";
+
 pub struct Tool {
     pub name: &'static str,
     /// Every request pays for these words.

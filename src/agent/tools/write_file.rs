@@ -3,7 +3,7 @@ use std::borrow::Cow;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::tool::{Call, Force, Tool, describe};
+use super::tool::{Call, Force, Tool, UNCHANGED, describe};
 use crate::actors::ast::Edit;
 use crate::model::{Code, Failure, Result};
 use crate::protocols::arguments::parse_object;
@@ -33,8 +33,9 @@ async fn run(call: Call<'_>) -> Result<String> {
     let Arguments { path, content, force } = call.parse()?;
     let (write, options) = (|| Edit::Write { path: path.clone(), content: content.clone() }, force.options());
     if !options.force {
-        let rehearsal = call.workspace.edit(write(), options.dry_run(true)).await?;
-        require_seen(&rehearsal.diff, call.seen).map_err(|failure| failure.at(&path))?;
+        let rehearsal = call.workspace.edit(write(), options.dry_run(true)).await;
+        let is_safe = rehearsal.and_then(|it| require_seen(&it.diff, call.seen).map_err(|failure| failure.at(&path)));
+        is_safe.map_err(|failure| failure.at(UNCHANGED))?;
     }
     Ok(describe(&call.workspace.edit(write(), options).await?))
 }
@@ -48,10 +49,7 @@ fn require_seen(diff: &str, seen: &[Message]) -> Result<()> {
         let first = first.get_or_insert(line);
         bytes += line.len();
         if bytes > MOST_UNSEEN_BYTES {
-            let message = format!(
-                "nothing was written, since that would delete lines which you have not read, such as `{}`",
-                clip(first, 100)
-            );
+            let message = format!("that would delete lines which you have not read, such as `{}`", clip(first, 100));
             let hint = "Use edit_file to change a part. To replace the whole file, read all of it or pass force.";
             return Err(Failure::new(Code::InvalidInput, message).hint(hint));
         }
