@@ -161,7 +161,10 @@ fn scope_binds_the_file_tools_and_the_shell() {
     let project = Project::new(&[("in/a", "a"), ("out", "kept")])
         .replies([write("out", "x"), bash("echo x > out; echo y > Cargo.lock")]);
     let outcome = project.run(&["Stray", "--scope", "in/**"]).json(1);
-    assert_eq!(project.engine.results()[0], "Error: no file was changed: out is not this task's to change\nChange only: in/**");
+    assert_eq!(
+        project.engine.results()[0],
+        "Error: no file was changed: out is not this task's to change\nChange only: in/**"
+    );
     assert_eq!(
         [&outcome["error"]["code"], &outcome["error"]["message"]],
         ["out_of_scope", "the task changed what it may not: out"]

@@ -119,9 +119,10 @@ def judge(task: Task, repo: Path, commit: str) -> tuple[bool, bool]:
 
     def exit_code(*command: str) -> int:
         try:
-            return subprocess.run(command, cwd=clone, capture_output=True, timeout=CHECK_SECONDS).returncode
+            done = subprocess.run(command, cwd=clone, capture_output=True, timeout=CHECK_SECONDS, check=False)
         except subprocess.TimeoutExpired:
             return -1
+        return done.returncode
 
     passes_visible = task.check is None or exit_code("sh", "-c", task.check) == 0
     is_gone = all(exit_code("git", "grep", "--quiet", "-E", "-e", pattern) == 1 for pattern in task.gone)

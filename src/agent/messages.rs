@@ -16,8 +16,7 @@ pub const NOTHING_CHANGED: &str = "No file has changed, and the task is not done
     that you write as text do not run. Make the change now by calling edit_file, or write_file for a new file.";
 pub const FALSE_CLAIM: &str = "You say that you changed something, but no file has changed: code or commands that you write as text do not run. \
     Make the change now by calling edit_file, or write_file for a new file. If the task asks for no change, answer again and say \"No files changed\".";
-pub const ONLY_ANNOUNCED: &str =
-    "Your reply announced a step but made no tool call, so nothing ran. Call the tool for that step now.";
+pub const ONLY_ANNOUNCED: &str = "Your reply announced a step but made no tool call, so nothing ran. Call the tool for that step now. If the task is done already, say what you changed.";
 pub const QUOTED_CALL: &str = "You wrote a tool call as text, so it did not run. Send the call again, alone and without a code block, in the \
     exact format given for tool calls. If it was only an example, give your answer again.";
 pub const EMPTY_REPLY: &str = "Your reply was empty. Call a tool, or if you are done, say what you did.";
@@ -37,10 +36,10 @@ pub const LAST_WORDS: &str = "Your budget for this task is used up. Without call
 pub const NOTES_BEFORE_COMPACTING: &str = "This conversation is about to be replaced by your notes. Without calling a tool, write down briefly what you have learnt, \
     what you have decided and changed, and what is left to do. Include the paths and names that you will need.";
 
-/// Whether only a tool call can answer what the model was told. A call that was quoted once may be an example.
+/// Whether only a tool call can answer what the model was told. One quoted call or announcement may be an answer.
 pub fn needs_a_call(told: &str, bad_replies: u32) -> bool {
-    [NOTHING_CHANGED, ALL_UNDONE, ONLY_ANNOUNCED, BROKEN_CALL].contains(&told)
-        || (told == QUOTED_CALL && bad_replies > 1)
+    [NOTHING_CHANGED, ALL_UNDONE, BROKEN_CALL].contains(&told)
+        || ([QUOTED_CALL, ONLY_ANNOUNCED].contains(&told) && bad_replies > 1)
 }
 
 /// The system message, and a warning if the repository's notes had to be cut.

@@ -20,10 +20,24 @@ pub fn new_fault(path: &str, before: &str, after: &str) -> Option<Fault> {
     let format = Format::by_name(name).or_else(|| Format::by_content(name, before))?;
     match format {
         // Helm and Ansible fill those in before they are parsed.
-        Format::Yaml if ["{{", "{%", "<%"].iter().any(|mark| after.contains(mark)) => None,
+        Format::Yaml if ["{{", "{%", "<%"].iter().any(|mark| after.replace("${{", "").contains(mark)) => None,
+        // Those are left to the grammar.
+        Format::Json | Format::JsonValues if has_comments(after) && (before.is_empty() || allows_comments(path)) => {
+            None
+        }
         _ if after.trim().is_empty() => None,
         _ => format.fault(after).filter(|_| before.trim().is_empty() || format.fault(before).is_none()),
     }
+}
+
+fn has_comments(json: &str) -> bool {
+    json.contains("//") || json.contains("/*")
+}
+
+fn allows_comments(path: &str) -> bool {
+    let signs =
+        ["tsconfig", "jsconfig", ".vscode/", "devcontainer", "eslintrc", "babelrc", "appsettings", "deno.", "turbo."];
+    signs.iter().any(|sign| path.contains(sign))
 }
 
 impl Format {
@@ -55,12 +69,7 @@ impl Format {
     }
 
     fn fault(self, text: &str) -> Option<Fault> {
-        let of_json = |error: serde_json::Error| {
-            let fault = Fault::in_line(text, error.line(), cause_of(&error));
-            // Many tools allow comments in their JSON files. Those are left to the grammar.
-            let is_comment = text.as_bytes().get(fault.at + error.column().saturating_sub(1)) == Some(&b'/');
-            (!is_comment).then_some(fault)
-        };
+        let of_json = |error: serde_json::Error| Some(Fault::in_line(text, error.line(), cause_of(&error)));
         match self {
             Self::Json => of_json(serde_json::from_str::<IgnoredAny>(text).err()?),
             Self::JsonValues => {

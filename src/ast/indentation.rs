@@ -1,8 +1,9 @@
-//! Python's rules of indentation, which its grammar for tree-sitter lets pass.
+//! Python's rules of indentation and blocks, which its grammar for tree-sitter lets pass.
 
 use super::fault::Fault;
 
 const NO_BLOCK: &str = "a line that ends with `:` needs an indented block after it";
+const NO_HANDLER: &str = "a `try` needs an `except` or a `finally`";
 
 /// A line's indentation with a tab as 8 columns and as 1. Python refuses lines that these two rank differently.
 type Depth = (usize, usize);
@@ -10,19 +11,28 @@ type Depth = (usize, usize);
 /// The first fault, as Python's own tokenizer and parser would find it.
 pub fn first_fault(text: &str) -> Option<Fault> {
     let (mut depths, mut opens_block, mut at) = (vec![(0, 0)], false, 0);
+    // The depths of the `try` statements that have no handler yet.
+    let mut open_tries: Vec<Depth> = Vec::new();
     while at < text.len() {
         let line = &text[at..];
         let indentation = &line[..line.len() - line.trim_start_matches([' ', '\t', '\x0c']).len()];
         let (length, last) = logical_line(line.as_bytes())?;
         if let Some(last) = last {
-            if let Some(cause) = enter(&mut depths, depth_of(indentation), opens_block) {
+            let depth = depth_of(indentation);
+            let word = line[indentation.len()..].split(|c: char| !c.is_alphanumeric() && c != '_').next()?;
+            let ended_try = open_tries.pop_if(|opened| opened.0 >= depth.0);
+            let is_unhandled =
+                ended_try.is_some_and(|opened| opened != depth || !["except", "finally"].contains(&word));
+            if let Some(cause) = enter(&mut depths, depth, opens_block).or(is_unhandled.then_some(NO_HANDLER)) {
                 return Some(Fault { at, cause: cause.to_owned() });
             }
+            open_tries.extend((word == "try").then_some(depth));
             opens_block = last == b':';
         }
         at += length;
     }
-    opens_block.then(|| Fault { at: text.trim_end().len(), cause: NO_BLOCK.to_owned() })
+    let cause = opens_block.then_some(NO_BLOCK).or(open_tries.pop().map(|_| NO_HANDLER))?;
+    Some(Fault { at: text.trim_end().len(), cause: cause.to_owned() })
 }
 
 /// Moves to a statement's depth, or says why that can't be.
@@ -92,6 +102,7 @@ mod tests {
     fn faults_are_found_where_python_finds_them() {
         check("def f():\n    a = 1\nb = 2\n    return a\n", Some(4));
         check("if a:\nb\n", Some(2));
+        check("try:\n    try: a\n    finally: b\ny = 1\n", Some(4));
         check("if a:\n    b\n  c\n", Some(3));
         check("if a:\n        b\n\tc\n", Some(3));
         check("x = 1\nif a:  # nothing\n", Some(2));

@@ -4,9 +4,9 @@ use std::ops::Range;
 use std::sync::OnceLock;
 
 use ast_grep_config::{GlobalRules, RuleCollection, RuleConfig};
-use ast_grep_core::Pattern;
 use ast_grep_core::matcher::PatternNode;
 use ast_grep_core::replacer::TemplateFix;
+use ast_grep_core::{Language, Pattern};
 use ast_grep_language::SupportLang;
 use serde::{Deserialize, Serialize};
 
@@ -230,7 +230,7 @@ impl Reading {
     fn new(source: &str, to: Option<&str>, language: SupportLang) -> Result<Self> {
         let unreadable =
             |why: &str| invalid(format!("the pattern `{}` is not valid {language}: {why}", clip(source, 200)));
-        let pattern = Pattern::try_new(source, language).map_err(|error| {
+        let pattern = Pattern::try_new(source, language).map(|it| as_call(source, language, it)).map_err(|error| {
             let text = error.to_string();
             unreadable(text.split(". ").next().unwrap_or(&text))
         })?;
@@ -254,6 +254,18 @@ impl Reading {
         }
         Ok(Self { literal: pattern.fixed_string().into_owned(), pattern, fix })
     }
+}
+
+/// Alone, `f($X)` is a conversion to Go's grammar and a type to C's. In code it is nearly always a call.
+fn as_call(source: &str, language: SupportLang, plain: Pattern) -> Pattern {
+    let (kind, context) = match language {
+        SupportLang::Go => ("type_conversion_expression", format!("func f() {{ _ = {source} }}")),
+        SupportLang::C => ("macro_type_specifier", format!("void f() {{ return {source}; }}")),
+        _ => return plain,
+    };
+    let is_misread =
+        matches!(plain.node, PatternNode::Internal { kind_id, .. } if kind_id == language.kind_to_id(kind));
+    is_misread.then(|| Pattern::contextual(&context, "call_expression", language).ok()).flatten().unwrap_or(plain)
 }
 
 /// What comes before each use of the metavariable `name`, less one `$`.

@@ -20,6 +20,8 @@ const HIDDEN_BREAK: &str = "\0";
 const OPERATIONS: &str = "arrow_function as_expression assignment_expression await binary cast_expression \
     conditional_expression infix lambda _operator range_expression reference_expression ternary unary";
 
+const BLOCKS: &str = "block compound_statement module program source_file statement_list";
+
 pub struct Replacement {
     pub range: Range<usize>,
     pub text: String,
@@ -51,10 +53,26 @@ pub fn collect(
         };
         done = edit.position + edit.deleted_length;
         let text = String::from_utf8_lossy(&edit.inserted_text).replace(HIDDEN_BREAK, "\n");
+        let text = without_stray_commas(&found, text);
         let (lost_comments, operands) = (lost_comments(&found, &text), operands(&found, &text));
         replacements.push(Replacement { range: edit.position..done, text, lost_comments, operands });
     }
     matches
+}
+
+/// `f($$$A, 1)` makes them of a list that is empty or ends in a comma. What the match had already may be in a string.
+fn without_stray_commas(found: &NodeMatch<'_, StrDoc<SupportLang>>, new: String) -> String {
+    let (env, old) = (found.get_env(), found.text());
+    let is_open_list = |variable| {
+        let MetaVariable::MultiCapture(name) = variable else { return false };
+        env.get_multiple_matches(&name).last().is_none_or(|last| last.text() == ",")
+    };
+    if !env.get_matched_variables().any(is_open_list) {
+        return new;
+    }
+    let strays = [(",,", ","), ("(, ", "("), ("[, ", "["), ("{, ", "{"), (", )", ")")];
+    let made = strays.iter().filter(|(stray, _)| !old.contains(stray));
+    made.fold(new, |new, (stray, mended)| new.replace(stray, mended))
 }
 
 /// A rewrite's own text, such that the strings in it are not indented either.
@@ -76,7 +94,10 @@ pub fn regrouped(text: &str, replacements: &[Replacement], language: SupportLang
     let is_split = |start: usize, part: &Range<usize>| {
         let wanted = start + part.start..start + part.end;
         let around = (!wanted.is_empty()).then(|| root.descendant_for_byte_range(wanted.start, wanted.end)).flatten();
-        around.is_some_and(|around| around.byte_range() != wanted && is_operation(around.kind()))
+        let Some(around) = around.filter(|around| around.byte_range() != wanted) else { return false };
+        // Among statements, it must begin where one does.
+        let is_astray = || around.children(&mut around.walk()).all(|child| child.start_byte() != wanted.start);
+        is_operation(around.kind()) || (BLOCKS.split(' ').any(|word| around.kind().contains(word)) && is_astray())
     };
     let is_regrouped = |(replacement, start): &(&Replacement, usize)| {
         let whole = replacement.text.len() - replacement.text.trim_start().len()..replacement.text.trim_end().len();

@@ -28,6 +28,7 @@ impl Files {
             let content = content.strip_prefix('\u{FEFF}').unwrap_or(content);
             transaction.edit_text(&path, |text, _| Ok(rewrite_ranges(text, &[(0..text.len(), content.to_owned())])))?;
         } else {
+            transaction.report.warnings.extend(self.misplaced(&path));
             transaction.put_bytes(&path, crate::protocols::text::to_bytes(content))?;
         }
         transaction.commit(options)

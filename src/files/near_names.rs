@@ -3,8 +3,8 @@
 use std::collections::HashMap;
 
 use super::Files;
-use super::paths::{join, not_found};
-use crate::model::Failure;
+use super::paths::{join, not_found, parent};
+use crate::model::{Failure, did_you_mean};
 use crate::policy::twins::key;
 use crate::protocols::text::some_of;
 
@@ -30,9 +30,16 @@ impl Files {
         let name = |path: &str| key(path.rsplit('/').next().unwrap_or(path));
         let (wanted, entries) = (name(path), self.walk("", usize::MAX));
         let namesakes: Vec<_> = entries.iter().map(|(path, _)| path).filter(|path| name(path) == wanted).collect();
-        match namesakes[..] {
-            [] => not_found(path),
-            _ => not_found(path).hint(format!("That name is at: {}.", some_of(&namesakes))),
-        }
+        let siblings = entries.iter().map(|(other, _)| other.as_str()).filter(|other| parent(other) == parent(path));
+        let hint = (!namesakes.is_empty()).then(|| format!("That name is at: {}.", some_of(&namesakes)));
+        hint.or_else(|| did_you_mean(path, siblings)).into_iter().fold(not_found(path), Failure::hint)
+    }
+
+    /// A warning for a file in a new top folder, if it may be one that exists further down.
+    pub(super) fn misplaced(&self, path: &str) -> Option<String> {
+        path.split_once('/').filter(|(top, _)| !self.has(top))?;
+        let (other, _) =
+            self.walk("", usize::MAX).into_iter().find(|(other, _)| other.ends_with(&format!("/{path}")))?;
+        Some(format!("{path} is a new file, and {other} is as it was. If you meant that one, delete the new one"))
     }
 }

@@ -50,6 +50,10 @@ impl Files {
         if given.len() > MAX_PATH_BYTES || given.contains('\0') {
             return Err(refuse("is not a path"));
         }
+        let is_quoted = ['`', '"'].iter().any(|mark| given.starts_with(*mark) && given.ends_with(*mark));
+        if is_quoted && !self.has(given) {
+            return Err(refuse("has quotation marks around it").hint("Give the path alone."));
+        }
         let is_windows = given.contains('\\')
             || matches!(given.as_bytes(), [letter, b':', b'/', ..] if letter.is_ascii_alphabetic());
         if is_windows && self.dir.symlink_metadata(os_path(given)).is_err() {

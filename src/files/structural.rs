@@ -111,7 +111,10 @@ fn side_effects(files: &[Rewritten]) -> impl Iterator<Item = String> {
         (nested > 0).then(|| format!("left alone: {} inside other matches", count(nested, "match"))),
         (!comments.is_empty()).then(|| format!("the rewrite drops comments: {}", some_of(&comments))),
         (!regrouped.is_empty()).then(|| {
-            format!("the rewrite splits an expression, which now needs parentheses, at {}", some_of(&regrouped))
+            format!(
+                "the rewrite splits an expression or statement, which now needs brackets, at {}",
+                some_of(&regrouped)
+            )
         }),
     ];
     warnings.into_iter().flatten()

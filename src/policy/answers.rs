@@ -8,7 +8,10 @@ use regex::Regex;
 static INTENTION: LazyLock<Regex> = LazyLock::new(|| {
     pattern(
         r"(?ix) (^|[,;:—]\s*) ((now|next|then|first|so|ok|okay|finally|and) ,?\s+)*
-          (let\s(me|us) | let's | i(\swill|'ll|\sam\sgoing\sto|'m\sgoing\sto|\s(still\s|also\s|now\s)?need\sto)) \b
+          (let\s(me|us) | let's | i(\swill|'ll|\sam\sgoing\sto|'m\sgoing\sto)
+            | i\s(still\s|also\s|now\s)?(need\sto|have\sto|should|must)) \b
+        | ^(moving\son|(now\s|it's\s)?time\sto|on\sto) \b
+        | ^(now|next),?\s (\w+ing\b | (for\s)?the\s\S+$)
         | ^(现在|接下来|下面|然后)?，?(让我|我来|我将|我需要)",
     )
 });
@@ -17,7 +20,7 @@ static INTENTION: LazyLock<Regex> = LazyLock::new(|| {
 static NO_STEP: LazyLock<Regex> = LazyLock::new(|| {
     pattern(
         r"(?ix) \blet\s(me|us)\sknow\b | \bif\syou\b | \?$
-        | (will|'ll|let\sme|let's|\sto) \s (not|leave|keep|stop|note|mention|assume|summari[sz]e|explain|be|point) \b",
+        | (will|'ll|let\sme|let's|\sto|should|must) (\salso)? \s (not|leave|keep|stop|note|mention|assume|summari[sz]e|explain|be|point) \b",
     )
 });
 
@@ -45,10 +48,18 @@ pub fn announces_a_step(reply: &str) -> bool {
     let reply = reply.trim_end_matches(|c: char| c.is_whitespace() || c == '*');
     // The step may follow as a block of code, which nothing runs.
     let before_code = reply.strip_suffix("```").and_then(|rest| rest.rsplit_once("```")).map(|(prose, _)| prose);
-    let line = before_code.unwrap_or(reply).trim_end().lines().next_back().unwrap_or_default();
+    // Or as a list.
+    let is_item = |line: &&str| line.trim_start().trim_start_matches(char::is_numeric).starts_with(['.', '-', '*']);
+    let prose = before_code.unwrap_or(reply).trim_end();
+    let line = prose.lines().rev().find(|line| !line.trim().is_empty() && !is_item(line)).unwrap_or_default();
     let sentences = line.split(". ").flat_map(|part| part.split("! ")).flat_map(|part| part.split('。'));
-    let sentence = sentences.map(str::trim).filter(|sentence| !sentence.is_empty()).last().unwrap_or_default();
-    reply.ends_with([':', '：']) || (INTENTION.is_match(sentence) && !NO_STEP.is_match(sentence))
+    let sentences: Vec<_> = sentences.map(str::trim).filter(|sentence| !sentence.is_empty()).collect();
+    let is_step = |sentence: &&str| INTENTION.is_match(sentence) && !NO_STEP.is_match(sentence);
+    // Its reason may follow, as in "Let me fix that. The import is missing."
+    let has_only_a_reason = line == prose && sentences.len() == 2 && !sentences[1].contains("I ");
+    reply.ends_with([':', '：'])
+        || sentences.last().is_some_and(is_step)
+        || (has_only_a_reason && sentences.first().is_some_and(is_step))
 }
 
 /// Whether the answer says that files were changed.
@@ -67,6 +78,12 @@ mod tests {
             "a.py is done. Now let me update b.py:",
             "Next, I’ll run the tests.",
             "The import is wrong, so I need to fix it",
+            "I'll now make these changes:\n1. Update core.py\n2. Run the tests",
+            "Let me fix that. The import is missing in core.py.",
+            "Wait, I also have to fix the import in core.py.",
+            "Now updating core.py...",
+            "Moving on to core.py.",
+            "Good. Now the tests.",
             "Found it!\n\n**Updating the callers:**",
             "Let's run them.\n```bash\npytest\n```",
             "a.py 已完成。接下来我将修改 b.py。",
@@ -79,6 +96,9 @@ mod tests {
             "b.py is out of scope, so I'll leave it alone.",
             "Let me see. It was the import, and I mended it.",
             "It now reads:\n```\nx = 2\n```",
+            "Now the tests pass.",
+            "I changed these:\n- a.py\n- b.py",
+            "I should also mention that b.py is slow.",
             "The loader will let me pass any path.",
         ] {
             assert!(!announces_a_step(reply), "{reply}");

@@ -24,7 +24,7 @@ pub enum Found<'a> {
         calls: Vec<ToolCall>,
         after: &'a str,
     },
-    /// It has a call only in a Markdown fence, which may be an example.
+    /// It has a call only in a fence, a quotation or a sentence, which may be an example.
     Quoted,
     /// It tries to call a tool, and can't be read.
     Broken,
@@ -78,9 +78,9 @@ fn next_opener(text: &str, is_tool: impl Fn(&str) -> bool) -> Option<usize> {
     let opens = |&at: &usize| {
         let is_opener = match text[at..].strip_prefix(CALL).map(str::trim_start) {
             Some(body) => body.is_empty() || body.starts_with('{') || body.starts_with(FUNCTION),
-            None => text[at..].starts_with(FUNCTION),
+            None => text[at..].starts_with(FUNCTION) && !text[..at].trim_end().ends_with(CALL),
         };
-        is_opener && text[..at].rsplit('\n').next().unwrap_or_default().matches('`').count().is_multiple_of(2)
+        is_opener && !is_in_prose(text[..at].rsplit('\n').next().unwrap_or_default(), &text[at..])
     };
     let (mut open_fence, mut start) = (None::<&str>, 0);
     for line in text.split_inclusive('\n') {
@@ -98,6 +98,15 @@ fn next_opener(text: &str, is_tool: impl Fn(&str) -> bool) -> Option<usize> {
         start += line.len();
     }
     None
+}
+
+/// Whether the call at the start of `rest` is quoted or part of a sentence, by what is on its first and last lines.
+fn is_in_prose(before: &str, rest: &str) -> bool {
+    let before = before.trim();
+    let is_quoted = before.starts_with('>') || !before.matches('`').count().is_multiple_of(2);
+    let is_mid_sentence = before.ends_with(|c: char| c.is_alphanumeric() || ",(\"'".contains(c));
+    let after = tagged_call(rest).and_then(|(_, after)| after.trim_start().strip_prefix(CALL_END)?.lines().next());
+    is_quoted || is_mid_sentence || after.is_some_and(|after| !after.trim().is_empty() && !after.contains(CALL))
 }
 
 /// The backticks or tildes of a line that opens or closes a fenced block.
@@ -185,6 +194,9 @@ mod tests {
             format!("````\n```\n{tagged}\n```\n````"),
             format!("```xml\n{tagged}"),
             format!("```{tagged}```"),
+            format!("It would look like {tagged}"),
+            format!("Like so: {tagged} and no other way."),
+            format!("> {tagged}"),
             format!("Like so:\n\n    {JSON}"),
             format!("{JSON} would list them."),
             format!("One writes `{tagged}` for that."),

@@ -14,9 +14,10 @@ fn tool_choices(project: &Project) -> Vec<Value> {
 #[test]
 fn an_announced_step_is_asked_for_and_never_taken_for_the_answer() {
     let announcement = say("a is done. Now let me update b:");
-    let project = Project::new(&[]).replies([write("a", "a"), announcement.clone(), write("b", "b")]);
+    let project =
+        Project::new(&[]).replies([write("a", "a"), announcement.clone(), announcement.clone(), write("b", "b")]);
     assert_eq!(project.run(&["Write"]).json(0)["files_changed"], json!(["a", "b"]));
-    assert_eq!(tool_choices(&project), [json!(null), json!(null), json!("required"), json!(null)]);
+    assert_eq!(tool_choices(&project), [json!(null), json!(null), json!(null), json!("required"), json!(null)]);
 
     let project = Project::new(&[])
         .script(move |request| if request.turn() == 0 { write("a", "a") } else { announcement.clone() });
@@ -28,8 +29,8 @@ fn an_announced_step_is_asked_for_and_never_taken_for_the_answer() {
 fn a_server_that_cannot_enforce_a_call_is_asked_only_once() {
     let project = Project::new(&[]).script(|request| match request.turn() {
         _ if request.body["tool_choice"] == "required" => http_error(400, "tool_choice is not supported"),
-        0 | 1 => say("Let me write it."),
-        2 => write("a", "a"),
+        0..3 => say("Let me write it."),
+        3 => write("a", "a"),
         _ => say("Done."),
     });
     assert_eq!(project.run(&["Write"]).json(0)["files_changed"], json!(["a"]));

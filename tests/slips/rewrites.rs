@@ -50,11 +50,26 @@ fn a_dropped_comment_and_a_split_expression_are_named() {
         ("y = size(a || b);", "size($X)", "$X.length", true),
         ("y = !isEmpty(a);", "isEmpty($X)", "$X.length === 0", true),
         ("y = sum(a, b).toFixed();", "sum($A, $B)", "$A + $B", true),
+        ("if (c) f(a);", "f($X);", "g($X); h();", true),
+        ("if (c) { f(a); }", "f($X);", "g($X); h();", false),
         ("y = twice(a + b);", "twice($X)", "($X) * 2", false),
         ("y = twice(a * b) + 1;", "twice($X)", "$X * 2", false),
         ("if (isEmpty(a) && b) {}", "isEmpty($X)", "$X.length === 0", false),
     ] {
-        assert_eq!(warning(source, from, to).contains("needs parentheses, at m.js:1"), is_split, "{source} {to}");
+        assert_eq!(warning(source, from, to).contains("needs brackets, at m.js:1"), is_split, "{source} {to}");
+    }
+}
+
+#[test]
+fn calls_are_rewritten_whatever_their_arguments() {
+    let (after, _) = rewritten("m.py", "f()\nf(a,)\nf(',,')\n", &pattern("f($$$A)", "g($$$A, k=1)"));
+    assert_eq!(after, "g(k=1)\ng(a, k=1)\ng(',,', k=1)\n");
+    for (name, source, call) in [
+        ("m.go", "package m\nfunc f() error { return errors.New(a) }\n", "errors.New"),
+        ("m.c", "int f() { old(a); return old(b); }\n", "old"),
+    ] {
+        let (after, _) = rewritten(name, source, &pattern(&format!("{call}($X)"), "made($X)"));
+        assert_eq!(after, source.replace(call, "made"));
     }
 }
 

@@ -15,6 +15,8 @@ fn a_data_file_that_parsed_must_still_parse() {
     for (name, before, after) in [
         ("a.ipynb", r#"{"cells": []}"#, r#"{"cells": ["print("x")"]}"#),
         ("a.json", "{}", "{} {}"),
+        ("package.json", "{}", "{} // Why"),
+        ("ci.yml", "a: 1\n", "a: ${{ b }}\na: 2\n"),
         ("a.json", r#"{"a": "b"}"#, "{\"a\": \"b\nc\"}"),
         (".babelrc", r#"{"a": 1}"#, r#"{"a": 1 "b": 2}"#),
         ("app.webmanifest", r#"{"a": 1}"#, r#"{"a": 1,}"#),

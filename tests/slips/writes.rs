@@ -87,10 +87,15 @@ fn a_path_that_is_nearly_right_makes_no_twin() {
     for (result, name) in [(0, report), (3, "`README.md`"), (4, "`README.md`")] {
         assert!(results[result].contains(name), "{}", results[result]);
     }
-    let misplaced = Files::open(&project.repo).unwrap().replace("2026年报告v2.md", "a", "b", EditOptions::default());
-    assert!(misplaced.unwrap_err().hint.contains(report));
+    let (opened, options) = (Files::open(&project.repo).unwrap(), EditOptions::default());
+    for (path, advice) in [("2026年报告v2.md", report), ("READM.md", "README.md"), ("`README.md`", "the path alone")]
+    {
+        assert!(opened.replace(path, "a", "b", options).unwrap_err().hint.contains(advice), "{path}");
+    }
+    project.write("src/pkg/a.py", "");
+    assert!(opened.write("pkg/a.py", "", options).unwrap().warnings[0].contains("src/pkg/a.py"));
     let rename = "*** Rename File: README.md -> readme.md\n";
-    Files::open(&project.repo).unwrap().apply_patch(rename, EditOptions::default()).unwrap();
+    opened.apply_patch(rename, options).unwrap();
 }
 
 #[test]

@@ -30,6 +30,14 @@ static PLACEHOLDER: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(&pattern).expect("the pattern is valid")
 });
 
+/// It may be one too, if it stands just where much is missing.
+static OMISSION: LazyLock<Regex> = LazyLock::new(|| {
+    let pattern = r"(?ix) ^(\#|//|/\*|<!--|--)?\s*(\.\.\.|…)\W*$
+        | ^(\#|//|/\*|\{/\*|<!--|--|;|%|\(|\[|\.\.\.|…) .* \b
+          (omitted|elided|truncated|brevity|unchanged|the\ssame|as\s(before|is|they\sare|it\sis|above)|no\schanges?) \b";
+    Regex::new(pattern).expect("the pattern is valid")
+});
+
 /// As `read_file`, `cat -n` and other agents' tools number a line.
 static NUMBERED: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"^ *[0-9]{1,9}[|\t→]").expect("the pattern is valid"));
 
@@ -43,12 +51,25 @@ fn placeholder(old: &str, new: &str) -> Option<Failure> {
     if lost < 2 {
         return None;
     }
+    let mut added = new.lines().map(str::trim).filter(|line| !old_lines.contains(line));
+    let placeholder = added.clone().find(|line| PLACEHOLDER.is_match(line));
     let placeholder =
-        new.lines().map(str::trim).find(|line| !old_lines.contains(line) && PLACEHOLDER.is_match(line))?;
+        placeholder.or_else(|| added.any(|line| OMISSION.is_match(line)).then(|| in_a_gap(old, new))?)?;
     let message =
         format!("`{}` would be written as it is, and {} would be lost", clip(placeholder, 100), count(lost, "line"));
     let hint = "Change only the part that differs, or give the text in full. If you mean just this, use force.";
     Some(Failure::new(Code::InvalidInput, message).hint(hint))
+}
+
+/// A line like an omission that is nearly all there is in place of several.
+fn in_a_gap<'a>(old: &str, new: &'a str) -> Option<&'a str> {
+    fn lines(text: &str) -> Vec<&str> {
+        text.lines().map(str::trim).filter(|line| !line.is_empty()).collect()
+    }
+    let (old, new) = (lines(old), lines(new));
+    let changes = similar::capture_diff_slices(similar::Algorithm::Patience, &old, &new);
+    let gaps = changes.iter().filter(|change| change.old_range().len() > 3 && change.new_range().len() < 3);
+    gaps.flat_map(|gap| &new[gap.new_range()]).copied().find(|line| OMISSION.is_match(line))
 }
 
 /// Two lines in a row that still have `read_file`'s numbers, in a file that had no such lines.
@@ -100,6 +121,10 @@ mod tests {
             ["# the rest of the line.", "// the value is unchanged", "...", "# Other functions", "rest of the file"]
         {
             assert!(!is_refused(line), "{line}");
+        }
+        for line in ["...", "# Keep the other functions as they are", "# push and pop stay the same", "// (omitted)"] {
+            assert!(find("a\nb\nc\nd\ne\n", &format!("a\n{line}\n")).is_some(), "{line}");
+            assert!(find("a\nb\nc\nd\ne\n", &format!("a\n{line}\nB\nC\nD\nE\n")).is_none(), "{line}");
         }
     }
 }
