@@ -85,8 +85,9 @@ fn a_hang_behind_keep_alives_restarts_the_engine_once_for_all_workers() {
             (false, true) if request.is_warm_up() => http_error(503, "not yet"),
             _ => steps(request, &[bash(&format!("echo once >> {}", request.task()))]),
         });
-    let project =
-        project.env("BRANT_ENGINE__STALL_SECS", 2).env("BRANT_ENGINE__RESTART_COMMAND", "echo restarted >> restarts");
+    let project = project
+        .env("BRANT_ENGINE__FIRST_TOKEN_SECS", 3)
+        .env("BRANT_ENGINE__RESTART_COMMAND", "echo restarted >> restarts");
     let outcome = project.plan("task = [{name = 'a', prompt = 'a'}, {name = 'b', prompt = 'b'}]").json(0);
     assert_eq!(
         (project.files_at(&outcome["branch"]), project.read("../state/restarts")),
@@ -102,7 +103,7 @@ fn a_request_in_a_moving_queue_is_no_wedge() {
     let counted = looks.clone();
     let metrics = move || {
         counted.arrive();
-        format!("vllm:generation_tokens_total {}", counted.arrivals())
+        format!("vllm:generation_tokens_total {}\nvllm:num_requests_waiting 1", counted.arrivals())
     };
     // Five looks take longer than the second that the engine is allowed to stand still.
     let server = vllm(
@@ -217,8 +218,10 @@ fn the_engine_is_started_stopped_and_found_wedged() {
 }
 
 #[test]
-fn the_shipped_configuration_loads() {
-    let project = Project::new(&[]);
-    project.write("../home/.config/brant/config.toml", include_str!("../config/qwen3.8-27b.toml"));
-    assert_eq!(project.config().engine.model.as_deref(), Some("qwen3.8-27b"));
+fn the_shipped_configurations_load() {
+    for config in [include_str!("../config/qwen3.8-27b.toml"), include_str!("../config/qwen3.8-27b-stock.toml")] {
+        let project = Project::new(&[]);
+        project.write("../home/.config/brant/config.toml", config);
+        assert_eq!(project.config().engine.model.as_deref(), Some("qwen3.8-27b"));
+    }
 }

@@ -33,6 +33,7 @@ mod refactors;
 mod released;
 mod repositories;
 mod sandbox;
+mod servers;
 mod sessions;
 mod setup;
 mod slips;

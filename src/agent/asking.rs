@@ -3,12 +3,14 @@
 use super::dialogue::Agent;
 use super::messages;
 use super::replies::{self, Complaint};
-use crate::model::{Code, EventKind, Failure, Result};
+use crate::model::{Code, EventKind, Failure, NoticeCode, Result};
 use crate::protocols::chat::{Message, ToolChoice};
 use crate::protocols::stream::Reply;
 use crate::telemetry::spans;
 
 const MAX_STRIKES: u32 = 4;
+/// Below this a conversation is compacted again before it has got anywhere.
+const LEAST_WINDOW: u64 = 8000;
 /// Compacting at this share of the window leaves room for the summary and for thinking.
 pub const FULL_PERCENT: u64 = 75;
 
@@ -28,8 +30,11 @@ impl Agent<'_> {
             spans::within(spans::compact(), compact).await?;
         }
         self.worker.workspace()?.checkpoint();
-        match self.get_reply().await {
-            Ok(reply) => self.take(reply).await,
+        match self.complete(self.tool_choice()).await {
+            Ok(reply) => match self.conversation.window_if_cut(reply.usage.unwrap_or_default()) {
+                Some(window) => Box::pin(self.take_cut_prompt(window)).await,
+                None => self.take(reply).await,
+            },
             Err(failure) if failure.code == Code::ContextOverflow && self.conversation.has_replies() => {
                 // The window is smaller than it was thought to be.
                 self.model.context_tokens = self.model.context_tokens.min(self.conversation.tokens());
@@ -40,17 +45,23 @@ impl Agent<'_> {
     }
 
     /// After a nudge that only a call can answer, the server is asked to enforce one.
-    async fn get_reply(&mut self) -> Result<Reply> {
-        let is_due = matches!(self.conversation.messages.last(), Some(Message::User(told)) if messages::needs_a_call(told, self.strikes));
-        if is_due && self.can_require_calls {
-            match Box::pin(self.complete(ToolChoice::Required)).await {
-                Err(failure) if matches!(failure.code, Code::EngineRefused | Code::EngineFailed) => {
-                    self.can_require_calls = false;
-                }
-                answered => return answered,
-            }
+    fn tool_choice(&self) -> ToolChoice {
+        match self.conversation.messages.last() {
+            Some(Message::User(told)) if messages::needs_a_call(told, self.strikes) => ToolChoice::Required,
+            _ => ToolChoice::Free,
         }
-        self.complete(ToolChoice::Free).await
+    }
+
+    /// The reply is of no use, since the task itself is the first thing that such a server drops.
+    async fn take_cut_prompt(&mut self, window: u64) -> Result<()> {
+        let message = format!("the server cut the prompt without an error, and seems to hold only {window} tokens");
+        if window < LEAST_WINDOW {
+            let hint = "Give it a window of 16K tokens or more. For Ollama, set OLLAMA_CONTEXT_LENGTH.";
+            return Err(Failure::new(Code::ContextOverflow, message).hint(hint));
+        }
+        self.worker.executor.warn(NoticeCode::PromptCut, format!("{message}; set engine.context_tokens")).await?;
+        self.model.context_tokens = self.model.context_tokens.min(window);
+        spans::within(spans::compact(), self.compact(None)).await
     }
 
     /// Records a reply, or what is wrong with it.

@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 
 use serde_json::Value;
 
-use crate::model::{EventKind, Result, ToolCall};
+use crate::model::{EventKind, Result, ToolCall, Usage};
 use crate::protocols::arguments::parse_object;
 use crate::protocols::chat::{Message, Transcript, estimate_tokens};
 use crate::store::Store;
@@ -20,6 +20,8 @@ pub struct Conversation {
     pub is_mid_call: bool,
     /// What the server last counted, and the bytes added since.
     counted_tokens: u64,
+    /// Of those, the last prompt's.
+    prompt_tokens: u64,
     uncounted_bytes: usize,
     tool_bytes: usize,
     pub calls_made: usize,
@@ -42,6 +44,7 @@ impl Conversation {
             unanswered,
             is_mid_call: false,
             counted_tokens: 0,
+            prompt_tokens: 0,
             uncounted_bytes: tool_bytes,
             tool_bytes,
             calls_made: 0,
@@ -76,6 +79,16 @@ impl Conversation {
         estimate_tokens(self.tool_bytes + self.messages.first().map_or(0, Message::bytes))
     }
 
+    /// The most that the server has been seen to read, if a prompt that grew by a tool's result counted as no longer.
+    pub fn window_if_cut(&self, usage: Usage) -> Option<u64> {
+        // No window is smaller, so a lower count is no real one.
+        const SMALLEST_WINDOW: u64 = 2000;
+        // Before a user's message, a chat template may drop the earlier thinking.
+        let has_grown = matches!(self.messages.last(), Some(Message::Tool { .. }));
+        (has_grown && self.prompt_tokens >= SMALLEST_WINDOW && (1..=self.prompt_tokens).contains(&usage.input_tokens))
+            .then_some(self.prompt_tokens)
+    }
+
     pub fn has_replies(&self) -> bool {
         self.messages.iter().any(|message| matches!(message, Message::Assistant { .. }))
     }
@@ -96,6 +109,7 @@ impl Conversation {
                 self.calls_made += calls.len();
                 self.push(Message::Assistant { reasoning, text, calls: calls.iter().map(replayable).collect() });
                 self.unanswered = calls.into();
+                self.prompt_tokens = usage.input_tokens;
                 (self.counted_tokens, self.uncounted_bytes) = (usage.total_tokens(), 0);
             }
             EventKind::ToolStarted { .. } => self.is_mid_call = true,

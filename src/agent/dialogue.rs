@@ -8,7 +8,7 @@ use super::messages;
 use super::review::Review;
 use super::tools::{Allowance, Toolbox, brief};
 use super::worker::Worker;
-use crate::actors::engine::{Lease, Seat};
+use crate::actors::engine::{Engine, Lease, Seat};
 use crate::actors::git::UNFINISHED;
 use crate::config::EngineConfig;
 use crate::engine::Model;
@@ -28,14 +28,13 @@ pub struct Agent<'a> {
     pub is_reviewing: bool,
     pub tools: Arc<Toolbox>,
     pub conversation: Conversation,
+    pub engine: Engine,
     pub seat: Seat,
     /// The lease that admitted the task, until its first request uses it.
     pub lease: Option<Lease>,
     pub history: CallHistory,
     /// Unusable replies since the last good one.
     pub strikes: u32,
-    /// Until the server has refused `tool_choice: required`.
-    pub can_require_calls: bool,
     /// Of the latest reply.
     pub timing: Timing,
 }

@@ -35,6 +35,9 @@ impl<'a> Agent<'a> {
             worker.executor.warn(NoticeCode::InstructionsCut, warning).await?;
         }
 
+        job.store().warn(&job.id, model.guesses.clone()).await?;
+        engine.remember(&model.dialect);
+
         let seat = engine.seat();
         let unsent = if conversation.messages.is_empty() { instructions.len() + prompt.len() } else { 0 };
         let head_tokens = estimate_tokens(tools.definitions.get().len() + instructions.len());
@@ -54,11 +57,11 @@ impl<'a> Agent<'a> {
             is_reviewing: false,
             tools,
             conversation,
+            engine,
             seat,
             lease: Some(lease),
             history: Default::default(),
             strikes: 0,
-            can_require_calls: true,
             timing: Default::default(),
         };
         let mut events = Vec::from_iter(

@@ -15,6 +15,7 @@ use crate::policy::admission::{Ask, Served};
 use crate::policy::loops::rambles_from;
 use crate::policy::pace::backoff;
 use crate::protocols::chat::{Message, Request, ToolChoice, estimate_tokens};
+use crate::protocols::dialect::Dialect;
 use crate::protocols::stream::Reply;
 use crate::telemetry::spans;
 
@@ -33,17 +34,43 @@ enum Sent {
 }
 
 impl Agent<'_> {
+    /// What the server refuses and the user did not ask for is left out, from then on.
     pub async fn complete(&mut self, tool_choice: ToolChoice) -> Result<Reply> {
-        let (config, cancel) = (self.config.clone(), self.worker.signals.stop.clone());
-        let request = Request {
+        let mut dialect = self.engine.dialect();
+        loop {
+            let body = self.request(tool_choice, &dialect).to_json();
+            let failure = match self.send_until_answered(body, tool_choice).await {
+                Ok(reply) => {
+                    self.engine.remember(&dialect);
+                    return Ok(reply);
+                }
+                Err(failure) => failure,
+            };
+            let Some(plainer) = self.request(tool_choice, &dialect).plainer_after(&failure) else {
+                return Err(failure);
+            };
+            self.worker.executor.note(format!("{failure}; sending a plainer request")).await?;
+            dialect = plainer;
+        }
+    }
+
+    fn request<'a>(&'a self, tool_choice: ToolChoice, dialect: &'a Dialect) -> Request<'a> {
+        let effort = self.worker.task().effort.as_deref();
+        Request {
             model: &self.model.name,
             messages: &self.conversation.messages,
             tools: &self.tools.definitions,
             tool_choice,
-            effort: self.worker.task().effort.as_deref().unwrap_or(&config.reasoning_effort),
-            extra: &config.extra,
-        };
-        let (body, began, mut failures) = (request.to_json(), Instant::now(), 0);
+            effort: effort.unwrap_or(&self.config.reasoning_effort),
+            is_effort_chosen: effort.is_some() || self.config.is_effort_chosen(),
+            dialect,
+            extra: &self.config.extra,
+        }
+    }
+
+    async fn send_until_answered(&mut self, body: Vec<Bytes>, tool_choice: ToolChoice) -> Result<Reply> {
+        let (config, cancel) = (self.config.clone(), self.worker.signals.stop.clone());
+        let (began, mut failures) = (Instant::now(), 0);
         loop {
             self.timing = Timing { retry_ms: milliseconds(began.elapsed()), ..Timing::default() };
             match unless_cancelled(&cancel, self.attempt(body.clone(), tool_choice)).await? {
@@ -117,6 +144,10 @@ impl Agent<'_> {
                 return Ok(Sent::Replied(reply));
             }
             Some(Err(fault)) => fault,
+            None if !lease.outage.is_cancelled() => {
+                let failure = Failure::new(Code::EngineFailed, "the engine serves others, and has lost this request");
+                Fault::Passing { failure, retry_after: None }
+            }
             None => {
                 spans::record_failure(&span, &Failure::new(Code::EngineFailed, "the engine is hung or down"));
                 return Ok(Sent::Outage {
@@ -166,7 +197,7 @@ impl Agent<'_> {
             began.elapsed() < time && !rambles
         };
         let completion = lease.client.complete(body, spans::traceparent(span), &mut go_on);
-        let result = lease.outage.run_until_cancelled(completion).await;
+        let result = lease.lost.run_until_cancelled(completion).await;
         drop(part);
         (result, first_token)
     }

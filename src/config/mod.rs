@@ -185,6 +185,11 @@ pub struct Replica {
 }
 
 impl EngineConfig {
+    /// Whether the effort is other than the default, which suits only some models.
+    pub(crate) fn is_effort_chosen(&self) -> bool {
+        self.reasoning_effort != "xhigh"
+    }
+
     /// The first setting that `other` has differently, of those that all users of an engine must share.
     pub(crate) fn differs_in(&self, other: &Self) -> Option<&'static str> {
         macro_rules! first_of {

@@ -28,9 +28,9 @@ pub struct EngineStatus {
     pub state: EngineState,
     /// The model that brant would use.
     pub model: Option<String>,
-    /// That model's window.
+    /// That model's window, if the server or the settings give it.
     pub context_tokens: Option<u64>,
-    /// The size of its cache. This and the next three come from vLLM's metrics.
+    /// The size of its cache. This and the next three come from the server's metrics.
     pub cache_tokens: Option<u64>,
     /// The share of the cache that running requests hold.
     pub cache_in_use: Option<f64>,
@@ -81,7 +81,7 @@ impl Client {
             url: self.address(),
             state,
             model: model.as_ref().ok().map(|model| model.name.clone()),
-            context_tokens: model.as_ref().ok().map(|model| model.context_tokens),
+            context_tokens: model.as_ref().ok().and_then(|model| model.known_window()),
             cache_tokens: metrics.and_then(|metrics| metrics.cache_tokens),
             cache_in_use: metrics.map(|metrics| metrics.cache_in_use),
             running: metrics.map(|metrics| metrics.running),

@@ -1,6 +1,7 @@
 //! The HTTP client for one model server. It makes single attempts: the caller decides about retries.
 
 mod control;
+mod model;
 mod roster;
 
 pub use roster::RunnerStatus;
@@ -13,24 +14,22 @@ use std::time::{Duration, SystemTime};
 
 use bytes::Bytes;
 use reqwest::header::{CONTENT_LENGTH, CONTENT_TYPE, RETRY_AFTER};
-use reqwest::{Body, RequestBuilder, Response, StatusCode, Url};
+use reqwest::{Body, RequestBuilder, Response, Url};
 use tokio::time::timeout;
 
 pub use control::{EngineState, EngineStatus};
+pub use model::{Model, model_of};
 
 use crate::config::{Config, EngineConfig, Environment, Replica};
 use crate::model::{Code, Failure, OrFail, Result};
-use crate::protocols::chat::{ModelList, ServerError};
+use crate::protocols::chat::ServerError;
 use crate::protocols::stream::{Reply, ReplyStream, StreamError};
-use crate::protocols::text::some_of;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 const QUESTION_TIMEOUT: Duration = Duration::from_secs(10);
 /// vLLM closes an idle connection after 5 s, and a request that races with that is lost.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(4);
 const MAX_BODY_BYTES: usize = 8 << 20;
-/// For a server that doesn't report its window.
-const ASSUMED_CONTEXT_TOKENS: u64 = 32_768;
 
 #[derive(Clone, Debug)]
 pub struct Client(Arc<Server>);
@@ -53,13 +52,6 @@ pub struct Server {
     /// For the user's start and stop commands.
     env: Environment,
     log: PathBuf,
-}
-
-/// The model that requests name.
-#[derive(Clone, Debug)]
-pub struct Model {
-    pub name: String,
-    pub context_tokens: u64,
 }
 
 /// Why one attempt failed.
@@ -91,18 +83,6 @@ pub fn http_client(url: &str) -> Result<reqwest::Client> {
     builder.build().or_fail(Code::InvalidConfig, "the HTTP client")
 }
 
-/// The model, from the first server that answers.
-pub async fn model_of(clients: &[Client]) -> Result<Model> {
-    let mut first_failure = None;
-    for client in clients {
-        match client.model().await {
-            Err(failure) if failure.retryable => drop(first_failure.get_or_insert(failure)),
-            answer => return answer,
-        }
-    }
-    Err(first_failure.unwrap_or_else(|| Failure::new(Code::InvalidConfig, "no engine is configured")))
-}
-
 impl Client {
     /// One for each configured server.
     pub fn all(config: &Config) -> Result<Vec<Self>> {
@@ -129,37 +109,6 @@ impl Client {
         let mut url = Url::parse(&self.root).ok();
         url.iter_mut().for_each(|url| _ = url.set_password(None));
         format!("{}/v1", url.as_ref().map_or("", Url::as_str).trim_end_matches('/'))
-    }
-
-    /// Asks the server what it serves, and checks the configured model against that.
-    pub async fn model(&self) -> Result<Model> {
-        let request = self.http.get(format!("{}/v1/models", self.root)).timeout(QUESTION_TIMEOUT);
-        let not_an_engine = |why: &str| {
-            Failure::new(
-                Code::EngineUnreachable,
-                format!("{} is not an OpenAI-compatible server: /models {why}", self.address()),
-            )
-        };
-        let response = self.send(request).await.map_err(Fault::into_failure)?;
-        let response = match response.status() {
-            StatusCode::NOT_FOUND => return Err(not_an_engine("is not there")),
-            _ => accepted(response).await.map_err(Fault::into_failure)?,
-        };
-        let list: ModelList =
-            serde_json::from_slice(&body(response).await).map_err(|_| not_an_engine("gave no list of models"))?;
-        let wanted = self.config.model.as_ref();
-        let Some(model) = list.data.iter().find(|model| wanted.is_none_or(|wanted| *wanted == model.id)) else {
-            let served: Vec<_> = list.data.iter().map(|model| &model.id).collect();
-            let message = format!("{} doesn't serve `{}`", self.address(), wanted.map_or("any model", String::as_str));
-            let failure = Failure::new(Code::UnknownModel, message);
-            return Err(if served.is_empty() {
-                failure
-            } else {
-                failure.hint(format!("Set engine.model to one of: {}.", some_of(&served)))
-            });
-        };
-        let context_tokens = self.config.context_tokens.or(model.max_model_len).unwrap_or(ASSUMED_CONTEXT_TOKENS);
-        Ok(Model { name: model.id.clone(), context_tokens })
     }
 
     /// Streams one completion. Dropping the future closes the connection, which aborts the request.

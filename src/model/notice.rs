@@ -79,6 +79,12 @@ pub enum NoticeCode {
     EditNotRun,
     /// Work that has left the branch is still in the user's files.
     StillApplied,
+    /// The server has several models, and none was chosen.
+    ModelAssumed,
+    /// Neither the server nor the settings give the model's window.
+    WindowAssumed,
+    /// The server dropped a part of a prompt without an error.
+    PromptCut,
     /// The task wrote files that git ignores, and so they are no part of its work.
     IgnoredFiles,
     /// The work adds a path that differs from an existing one only in case, spaces or Unicode form.

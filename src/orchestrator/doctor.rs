@@ -9,7 +9,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::check_trial::{CheckTrial, Setting};
 use super::handle::{Options, Orchestrator};
-use crate::engine::{Client, Fault, Model};
+use crate::engine::{Client, Model};
 use crate::model::{Code, Failure, NoticeCode, OrFail, Result, SandboxLevel, random_hex};
 use crate::protocols::arguments::parse_object;
 use crate::protocols::chat::{Message, Request, ToolChoice, Transcript};
@@ -196,10 +196,11 @@ impl Orchestrator {
     }
 
     async fn try_engine(&self, client: &Client, model: &Model, findings: &mut Vec<Finding>) {
-        let serves =
-            format!("{} serves {}, with a window of {} tokens", client.address(), model.name, model.context_tokens);
-        findings.push(match model.context_tokens {
-            ..16_000 => {
+        let window = model.known_window().map(|tokens| format!(", with a window of {tokens} tokens"));
+        let serves = format!("{} serves {}{}", client.address(), model.name, window.unwrap_or_default());
+        findings.push(match (model.context_tokens, model.guesses.first()) {
+            (_, Some(guess)) => Finding::warning("engine", serves, &format!("Note that {}.", guess.message)),
+            (..16_000, _) => {
                 Finding::warning("engine", serves, "Tasks need 16K tokens or more: raise vLLM's --max-model-len.")
             }
             _ => Finding::ok("engine", serves),
@@ -258,11 +259,28 @@ impl Orchestrator {
         let tools = serde_json::value::to_raw_value(&tools).or_fail(Code::Crashed, "the tool")?;
         let config = &self.config().engine;
         let ask = async |messages: &Transcript| {
-            let (model, effort, extra) = (&model.name, &config.reasoning_effort, &config.extra);
-            let request = Request { model, messages, tools: &tools, tool_choice: ToolChoice::Free, effort, extra };
-            let mut go_on = |reply: &Reply| reply.reasoning.len() + reply.text.len() < 16_000;
-            let reply = tokio::time::timeout(REPLY_TIME, client.complete(request.to_json(), None, &mut go_on));
-            reply.await.or_fail(Code::EngineFailed, "no reply in three minutes")?.map_err(Fault::into_failure)
+            let mut dialect = model.dialect.clone();
+            loop {
+                let request = Request {
+                    model: &model.name,
+                    messages,
+                    tools: &tools,
+                    tool_choice: ToolChoice::Free,
+                    effort: &config.reasoning_effort,
+                    is_effort_chosen: config.is_effort_chosen(),
+                    dialect: &dialect,
+                    extra: &config.extra,
+                };
+                let mut go_on = |reply: &Reply| reply.reasoning.len() + reply.text.len() < 16_000;
+                let reply = tokio::time::timeout(REPLY_TIME, client.complete(request.to_json(), None, &mut go_on));
+                match reply.await.or_fail(Code::EngineFailed, "no reply in three minutes")? {
+                    Ok(reply) => return Ok(reply),
+                    Err(fault) => {
+                        let failure = fault.into_failure();
+                        dialect = request.plainer_after(&failure).ok_or(failure)?;
+                    }
+                }
+            }
         };
         // Hybrid models cache in blocks of some thousand tokens.
         let filler = " a".repeat(4096.min(model.context_tokens / 4) as usize);

@@ -17,9 +17,10 @@ pub struct Flight {
 }
 
 /// How long the engine may make no progress at all with these requests before it counts as hung.
-pub fn patience(flights: &[Flight], config: &EngineConfig) -> Duration {
+pub fn patience(flights: &[Flight], has_metrics: bool, config: &EngineConfig) -> Duration {
     let [first_token, stall] = [config.first_token_secs, config.stall_secs].map(Duration::from_secs);
-    if !flights.iter().any(|flight| flight.has_begun_to_reply) {
+    // Many servers send nothing while a long call is written, and then only their metrics show that they work.
+    if !has_metrics || !flights.iter().any(|flight| flight.has_begun_to_reply) {
         return first_token;
     }
     // Reading one long prompt can hold up the replies of all the others.
@@ -42,7 +43,7 @@ mod tests {
     #[test]
     fn a_prefill_gets_more_time_than_a_reply() {
         let flight = |prompt_tokens, has_begun_to_reply| Flight { prompt_tokens, has_begun_to_reply };
-        let seconds = |flights: &[Flight]| patience(flights, &Config::defaults("").engine).as_secs();
+        let seconds = |flights: &[Flight]| patience(flights, true, &Config::defaults("").engine).as_secs();
         assert_eq!(
             [
                 seconds(&[flight(10, false)]),
@@ -51,5 +52,6 @@ mod tests {
             ],
             [900, 120, 520]
         );
+        assert_eq!(patience(&[flight(10, true)], false, &Config::defaults("").engine).as_secs(), 900);
     }
 }

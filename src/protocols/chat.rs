@@ -2,12 +2,13 @@
 
 use bytes::{BufMut, Bytes, BytesMut};
 use serde::ser::SerializeMap;
-use serde::{Deserialize, Serialize, Serializer};
+use serde::{Serialize, Serializer};
 use serde_json::value::RawValue;
 use serde_json::{Map, Value, json};
 
+use super::dialect::{Dialect, Part};
 use super::text;
-use crate::model::ToolCall;
+use crate::model::{Code, Failure, ToolCall};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Message {
@@ -89,6 +90,17 @@ impl Transcript {
         self.messages.push(message);
     }
 
+    fn without_thinking(&self) -> Self {
+        let mut plain = Self::default();
+        for mut message in self.messages.iter().cloned() {
+            if let Message::Assistant { reasoning, .. } = &mut message {
+                reasoning.clear();
+            }
+            plain.push(message);
+        }
+        plain
+    }
+
     pub fn truncate(&mut self, length: usize) {
         std::mem::take(self).messages.into_iter().take(length).for_each(|message| self.push(message));
     }
@@ -117,6 +129,9 @@ pub struct Request<'a> {
     pub tools: &'a RawValue,
     pub tool_choice: ToolChoice,
     pub effort: &'a str,
+    /// The user asked for that effort, so it is sent whatever the dialect.
+    pub is_effort_chosen: bool,
+    pub dialect: &'a Dialect,
     /// Configured fields, which win over brant's own.
     pub extra: &'a Map<String, Value>,
 }
@@ -135,21 +150,52 @@ impl Request<'_> {
         let mut head = serde_json::to_vec(&body).expect("strings and JSON values serialise");
         head.pop();
         head.extend(br#","messages":"#);
-        vec![head.into(), self.messages.json.clone()]
+        let messages = if self.dialect.has(Part::Thinking) { self.messages } else { &self.messages.without_thinking() };
+        vec![head.into(), messages.json.clone()]
+    }
+
+    /// The dialect to send it in next, if the failure may be down to a part that it can do without.
+    pub fn plainer_after(&self, failure: &Failure) -> Option<Dialect> {
+        // A server that can't enforce a call may fail over it, and not refuse.
+        let may_be_the_call = failure.code == Code::EngineFailed && self.tool_choice == ToolChoice::Required;
+        (failure.code == Code::EngineRefused || may_be_the_call)
+            .then(|| self.dialect.after_refusal(&self.optional_parts(), &failure.message))?
+    }
+
+    fn optional_parts(&self) -> Vec<Part> {
+        let has_thought =
+            |message: &Message| matches!(message, Message::Assistant { reasoning, .. } if !reasoning.is_empty());
+        let parts = [
+            (Part::Effort, !self.is_effort_chosen && !self.effort.is_empty()),
+            (Part::TemplateOptions, true),
+            (Part::StreamOptions, true),
+            (Part::Thinking, self.messages.iter().any(has_thought)),
+            (Part::RequiredCall, self.tool_choice == ToolChoice::Required),
+            (Part::ForbiddenCall, self.tool_choice == ToolChoice::Forbidden),
+        ];
+        parts.into_iter().filter(|&(part, is_due)| is_due && self.dialect.has(part)).map(|(part, _)| part).collect()
     }
 
     fn options(&self) -> Map<String, Value> {
         let mut options = Map::new();
         options.insert("stream".into(), true.into());
-        options.insert("stream_options".into(), json!({"include_usage": true}));
-        match self.tool_choice {
-            ToolChoice::Free => {}
-            ToolChoice::Required => drop(options.insert("tool_choice".into(), "required".into())),
-            ToolChoice::Forbidden => drop(options.insert("tool_choice".into(), "none".into())),
+        if self.dialect.has(Part::StreamOptions) {
+            options.insert("stream_options".into(), json!({"include_usage": true}));
         }
-        if !self.effort.is_empty() {
+        let tool_choice = match self.tool_choice {
+            ToolChoice::Free => None,
+            ToolChoice::Required => self.dialect.has(Part::RequiredCall).then_some("required"),
+            ToolChoice::Forbidden => self.dialect.has(Part::ForbiddenCall).then_some("none"),
+        };
+        options.extend(tool_choice.map(|choice| ("tool_choice".into(), choice.into())));
+        // Without this Qwen3.5 and 3.6 drop their earlier thinking at each user message, and the cache misses.
+        let mut for_template = json!({"preserve_thinking": true});
+        if !self.effort.is_empty() && (self.is_effort_chosen || self.dialect.has(Part::Effort)) {
             options.insert("reasoning_effort".into(), self.effort.into());
-            options.insert("chat_template_kwargs".into(), json!({"reasoning_effort": self.effort}));
+            for_template["reasoning_effort"] = self.effort.into();
+        }
+        if self.dialect.has(Part::TemplateOptions) {
+            options.insert("chat_template_kwargs".into(), for_template);
         }
         for (key, value) in self.extra {
             match (options.get_mut(key), value) {
@@ -161,17 +207,19 @@ impl Request<'_> {
     }
 }
 
-/// The reply to `GET /v1/models`.
-#[derive(Deserialize)]
-pub struct ModelList {
-    pub data: Vec<ServedModel>,
-}
-
-#[derive(Deserialize)]
-pub struct ServedModel {
-    pub id: String,
-    pub max_model_len: Option<u64>,
-}
+/// From vLLM, SGLang, llama.cpp, Ollama, LM Studio and LiteLLM.
+const OVERFLOW_SIGNS: &[&str] = &[
+    "maximum context length",
+    "max_tokens must be at least 1",
+    "longer than the model's context length",
+    "exceeds the maximum allowed length",
+    "exceeds the available context",
+    "longer than the context length",
+    "greater than the context length",
+    "with a larger context length",
+    "Cannot truncate prompt",
+    "ContextWindowExceeded",
+];
 
 /// A server's complaint, from an error body or from the middle of a stream.
 #[derive(Clone, Debug, PartialEq)]
@@ -194,7 +242,7 @@ impl ServerError {
         let overflow = matches!(field("param"), Some("input_tokens" | "input_text"))
             || field("type") == Some("exceed_context_size_error")
             || field("code") == Some("context_length_exceeded")
-            || ["maximum context length", "max_tokens must be at least 1"].iter().any(|sign| message.contains(sign));
+            || OVERFLOW_SIGNS.iter().any(|sign| message.contains(sign));
         Self { message: text::clip(message.trim(), 600).into_owned(), overflow }
     }
 }

@@ -3,11 +3,13 @@
 pub mod arguments;
 pub mod chat;
 pub mod declared;
+pub mod dialect;
 pub mod figure;
 mod headline;
 pub mod jaeger;
 pub mod lineage;
 pub mod metrics;
+pub mod models;
 pub mod patch;
 pub mod plan_file;
 pub mod schema;

@@ -51,11 +51,15 @@ struct Flight {
     prompt_tokens: u64,
     pulse: Arc<Pulse>,
     outage: CancellationToken,
+    lost: CancellationToken,
+    began: Instant,
 }
 
 struct Health {
     /// When it last made progress, or was first given work after having none.
     active_at: Instant,
+    /// When it was last seen with a queue, in which a request may rightly be silent.
+    queued_at: Instant,
     metrics: Option<Metrics>,
     /// Absent while its metrics are being read.
     measure_at: Option<Instant>,
@@ -74,6 +78,7 @@ impl Actor for EngineActor {
         let now = Instant::now();
         let health = |_| Health {
             active_at: now,
+            queued_at: now,
             metrics: None,
             measure_at: Some(now),
             measuring: None,
@@ -119,10 +124,7 @@ impl Actor for EngineActor {
             }
             #[cfg(test)]
             Message::Crash => panic!("a test asked for a crash"),
-            Message::Wake => {
-                state.alarm = None;
-                (0..state.engines.len()).for_each(|engine| state.look_for_wedge(engine));
-            }
+            Message::Wake => state.wake(),
         }
         state.admit();
         Ok(())
@@ -142,12 +144,27 @@ impl State {
         }
     }
 
+    fn wake(&mut self) {
+        let now = Instant::now();
+        // While this process was stopped or its machine slept, it could not have heard from any engine.
+        if self.alarm.take().is_some_and(|(due, _)| now.saturating_duration_since(due) > TICK) {
+            self.engines.iter_mut().for_each(|health| (health.active_at, health.queued_at) = (now, now));
+        }
+        for engine in 0..self.engines.len() {
+            self.look_for_wedge(engine);
+            self.look_for_lost_requests(engine);
+        }
+    }
+
     fn take_metrics(&mut self, engine: usize, metrics: Option<Metrics>) {
         let (health, now) = (&mut self.engines[engine], Instant::now());
         let patience = Duration::from_secs(self.setup.config.stall_secs.min(self.setup.config.first_token_secs));
         let pause = if metrics.or(health.metrics).is_some() { METRICS_PAUSE.min(patience / 4) } else { METRICS_RETRY };
         health.measure_at = Some(now + pause);
         let Some(metrics) = metrics else { return };
+        if metrics.waiting > 0 {
+            health.queued_at = now;
+        }
         // While one long prompt is read, only the cache's use moves.
         if health
             .metrics
@@ -170,9 +187,24 @@ impl State {
         };
         if !flights.is_empty()
             && active_at.elapsed()
-                > wedge::patience(&flights.iter().map(describe).collect::<Vec<_>>(), &self.setup.config)
+                > wedge::patience(
+                    &flights.iter().map(describe).collect::<Vec<_>>(),
+                    self.engines[engine].metrics.is_some(),
+                    &self.setup.config,
+                )
         {
             self.begin_outage(engine);
+        }
+    }
+
+    /// Only the metrics can tell that a silent request is in no queue, and that the engine has worked since.
+    fn look_for_lost_requests(&self, engine: usize) {
+        let (health, patience) = (&self.engines[engine], Duration::from_secs(self.setup.config.first_token_secs));
+        let is_silent = |flight: &&Flight| flight.engine == engine && flight.pulse.last().is_none();
+        for flight in self.flights.values().filter(is_silent).filter(|_| health.metrics.is_some()) {
+            if health.active_at.saturating_duration_since(flight.began.max(health.queued_at)) > patience {
+                flight.lost.cancel();
+            }
         }
     }
 
@@ -197,15 +229,24 @@ impl State {
                 self.engines[engine].active_at = now;
             }
             let (pulse, outage) = (Arc::<Pulse>::default(), self.engines[engine].outage.clone());
+            let lost = outage.child_token();
             self.flights.insert(
                 seat,
-                Flight { engine, prompt_tokens: ask.tokens, pulse: pulse.clone(), outage: outage.clone() },
+                Flight {
+                    engine,
+                    prompt_tokens: ask.tokens,
+                    pulse: pulse.clone(),
+                    outage: outage.clone(),
+                    lost: lost.clone(),
+                    began: now,
+                },
             );
             let client = self.setup.clients[engine].clone();
             // A lease that nobody takes is dropped, and so comes back.
             drop(answer.send(Lease {
                 client,
                 outage,
+                lost,
                 pulse,
                 report: Report::Nothing,
                 seat,

@@ -12,6 +12,7 @@ use super::messages::{Lease, Message};
 use crate::actors::address::{Address, spawn, tell};
 use crate::model::Result;
 use crate::policy::admission::{Ask, SeatId};
+use crate::protocols::dialect::Dialect;
 use crate::telemetry::spans;
 
 #[derive(Clone)]
@@ -19,6 +20,8 @@ pub struct Engine {
     address: Address<Message>,
     setup: Arc<Setup>,
     seats: Arc<AtomicU64>,
+    /// What its servers have refused so far.
+    dialect: watch::Sender<Dialect>,
     /// Every handle but the root's has a receiver.
     users: watch::Sender<()>,
     _user: Option<watch::Receiver<()>>,
@@ -31,6 +34,7 @@ impl Engine {
             address: Address::new(spawn(EngineActor, setup.clone(), supervisor).await?),
             setup,
             seats: Arc::default(),
+            dialect: watch::Sender::default(),
             users: watch::Sender::new(()),
             _user: None,
         })
@@ -68,6 +72,14 @@ impl Engine {
 
     pub fn stop(&self) {
         self.address.current().stop(None);
+    }
+
+    pub fn dialect(&self) -> Dialect {
+        self.dialect.borrow().clone()
+    }
+
+    pub fn remember(&self, dialect: &Dialect) {
+        self.dialect.send_modify(|known| known.learn(dialect));
     }
 
     /// A place in line for one conversation.

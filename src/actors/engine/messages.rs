@@ -34,6 +34,8 @@ pub struct Lease {
     pub client: Client,
     /// Cancelled when the engine is found to be hung or down.
     pub outage: CancellationToken,
+    /// Cancelled then too, and when the engine works on and has lost this request.
+    pub lost: CancellationToken,
     pub pulse: Arc<Pulse>,
     pub report: Report,
     pub(super) seat: SeatId,

@@ -10,8 +10,10 @@ const MODEST_RESIDENTS: usize = 8;
 const LEAST_WAIT_FOR_TOOLS: Duration = Duration::from_secs(3);
 /// Below this a first token's delay is noise.
 const TELLING_DELAY: Duration = Duration::from_millis(250);
-/// Hybrid models cache in blocks this large, so a smaller shortfall is no miss.
-const LARGEST_BLOCK: u64 = 1024;
+/// A shortfall below this costs too little to count as a miss.
+const LEAST_MISS: u64 = 1024;
+/// Well above any that is reported. It bounds the guess while there are few hits to go by.
+const LARGEST_BLOCK: u64 = 4096;
 const LARGEST_CACHE: u64 = 1 << 40;
 const HITS_BEFORE_PROBING: u64 = 16;
 
@@ -48,6 +50,8 @@ pub struct Room {
     has_missed: bool,
     has_hit: bool,
     reports_hits: bool,
+    /// What all its hits are multiples of. Hybrid models cache in blocks of up to some thousand tokens.
+    block: u64,
     /// The best that it has done on a prompt that it had not seen.
     prefill_per_token: Option<Duration>,
 }
@@ -92,6 +96,7 @@ impl Room {
     /// `warm` is how much of the prompt the cache should have had, and `load` the most that the residents took meanwhile.
     pub fn learn(&mut self, served: Served, warm: u64, head: u64, load: Load) {
         self.reports_hits |= served.usage.cached_tokens > 0;
+        self.block = greatest_common_divisor(self.block, served.usage.cached_tokens);
         let cached = if self.reports_hits { served.usage.cached_tokens } else { warm };
         if let Some(unseen) = served
             .usage
@@ -102,7 +107,7 @@ impl Room {
             let per_token = served.first_token.div_f64(unseen as f64);
             self.prefill_per_token = Some(self.prefill_per_token.map_or(per_token, |best| best.min(per_token)));
         }
-        let is_telling = warm > head + LARGEST_BLOCK;
+        let is_telling = warm > head + self.rounding();
         let missed = is_telling && self.missed(served, warm, head);
         self.has_hit |= is_telling && !missed;
         let is_settled = self.unsettled == 0;
@@ -133,13 +138,21 @@ impl Room {
         }
     }
 
+    fn rounding(&self) -> u64 {
+        self.block.clamp(LEAST_MISS, LARGEST_BLOCK)
+    }
+
     fn missed(&self, served: Served, warm: u64, head: u64) -> bool {
         if self.reports_hits {
-            return served.usage.cached_tokens + LARGEST_BLOCK < warm;
+            return served.usage.cached_tokens + self.rounding() < warm;
         }
         // A miss shows as a wait that is long even for the new tokens and half of the old ones.
         let tokens = 2 * served.usage.input_tokens.saturating_sub(warm) + (warm - head) / 2;
         self.prefill_per_token
             .is_some_and(|per_token| served.first_token > per_token.mul_f64(tokens as f64).max(TELLING_DELAY))
     }
+}
+
+fn greatest_common_divisor(one: u64, other: u64) -> u64 {
+    if other == 0 { one } else { greatest_common_divisor(other, one % other) }
 }

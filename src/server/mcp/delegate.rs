@@ -50,7 +50,8 @@ pub fn tools() -> Vec<Tool> {
 /// that sees nothing of your conversation: name the files, the wanted behaviour and what to leave alone, and give a
 /// `check`. It works in a sandboxed copy of the repository, uncommitted files included. The result is a new git branch;
 /// your files change only with `apply` or land_task. Returns the outcome if the work ends within about 45 s. Otherwise
-/// run the returned wait_command in a shell: it sleeps until the end and prints the outcome. Don't poll.
+/// run the returned wait_command in a shell: it sleeps until the end and prints the outcome. If it fails there, call
+/// wait_task.
 #[derive(Deserialize, JsonSchema)]
 struct DispatchTask {
     /// The whole task.
@@ -171,7 +172,7 @@ fn read_plan(path: &std::path::Path) -> Result<String> {
 }
 
 /// Wait for a task or plan to end, and return its outcome, or how it stands when the time is up. Changes nothing. Use
-/// it only if you have no shell for wait_command, which waits without a limit.
+/// it only if you can't run wait_command, which waits without a limit.
 #[derive(Deserialize, JsonSchema)]
 struct WaitTask {
     id: WorkId,
