@@ -43,6 +43,15 @@ fn what_a_server_refuses_is_left_out_from_then_on() {
 }
 
 #[test]
+fn each_conversation_has_one_id_for_routers() {
+    let project = Project::new(&[]).replies([bash("true")]);
+    project.run(&["First"]).json(0);
+    project.run(&["Second"]).json(0);
+    let ids: Vec<_> = project.engine.requests().iter().map(|request| request.headers["x-session-id"].clone()).collect();
+    assert!(ids[0] == ids[1] && ids[1] != ids[2] && ids[2] == ids[3], "{ids:?}");
+}
+
+#[test]
 fn sglang_is_never_told_that_calls_are_forbidden() {
     let models = json!({"data": [{"id": "m", "owned_by": "sglang", "max_model_len": 99_000}]}).to_string();
     let (project, _server) = server(

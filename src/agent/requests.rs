@@ -8,7 +8,7 @@ use tracing::{Instrument, Span};
 
 use super::dialogue::Agent;
 use crate::actors::engine::{Lease, Report};
-use crate::engine::Fault;
+use crate::engine::{Fault, Labels};
 use crate::job::unless_cancelled;
 use crate::model::{Code, EventKind, Failure, Result, Timing, Usage};
 use crate::policy::admission::{Ask, Served};
@@ -196,7 +196,8 @@ impl Agent<'_> {
             let rambles = is_due && [&reply.reasoning, &reply.text].iter().any(|text| rambles_from(text).is_some());
             began.elapsed() < time && !rambles
         };
-        let completion = lease.client.complete(body, spans::traceparent(span), &mut go_on);
+        let labels = Labels { traceparent: spans::traceparent(span), conversation: Some(&self.conversation.id) };
+        let completion = lease.client.complete(body, labels, &mut go_on);
         let result = lease.lost.run_until_cancelled(completion).await;
         drop(part);
         (result, first_token)

@@ -9,7 +9,7 @@ use serde_json::json;
 use tokio::process::{Child, Command};
 use tokio::time::{Instant, sleep, timeout};
 
-use super::{Client, Fault, QUESTION_TIMEOUT, body};
+use super::{Client, Fault, Labels, QUESTION_TIMEOUT, body};
 use crate::model::{Code, Failure, OrFail, Result, random_hex};
 use crate::protocols::metrics::Metrics;
 
@@ -109,7 +109,7 @@ impl Client {
             let words = " a".repeat(WARM_UP_TOKENS.min(model.context_tokens / 4) as usize);
             let message = json!({"role": "user", "content": format!("{}{words}\nSay OK.", random_hex(8))});
             let request = json!({"model": model.name, "messages": [message], "max_tokens": 8, "stream": true});
-            match self.complete(vec![request.to_string().into()], None, &mut |_| false).await {
+            match self.complete(vec![request.to_string().into()], Labels::default(), &mut |_| false).await {
                 Err(Fault::Passing { failure, .. }) => Err(failure),
                 // It is there to refuse, and the workers should hear why.
                 Ok(_) | Err(Fault::Final(_)) => Ok(()),

@@ -30,6 +30,8 @@ const QUESTION_TIMEOUT: Duration = Duration::from_secs(10);
 /// vLLM closes an idle connection after 5 s, and a request that races with that is lost.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(4);
 const MAX_BODY_BYTES: usize = 8 << 20;
+/// By these, routers keep a conversation on one engine. Unlike a field, an unknown header upsets no server.
+const SESSION_HEADERS: [&str; 3] = ["x-session-id", "x-session-affinity", "x-smg-routing-key"];
 
 #[derive(Clone, Debug)]
 pub struct Client(Arc<Server>);
@@ -52,6 +54,13 @@ pub struct Server {
     /// For the user's start and stop commands.
     env: Environment,
     log: PathBuf,
+}
+
+/// What a request's headers say of it.
+#[derive(Default)]
+pub struct Labels<'a> {
+    pub traceparent: Option<String>,
+    pub conversation: Option<&'a str>,
 }
 
 /// Why one attempt failed.
@@ -116,7 +125,7 @@ impl Client {
     pub async fn complete(
         &self,
         parts: Vec<Bytes>,
-        traceparent: Option<String>,
+        Labels { traceparent, conversation }: Labels<'_>,
         go_on: &mut (dyn FnMut(&Reply) -> bool + Send),
     ) -> Result<Reply, Fault> {
         let mut request = self
@@ -127,6 +136,9 @@ impl Client {
             .body(Body::wrap_stream(futures_util::stream::iter(parts.into_iter().map(Ok::<_, std::io::Error>))));
         if let Some(traceparent) = traceparent {
             request = request.header("traceparent", traceparent);
+        }
+        if let Some(conversation) = conversation {
+            request = SESSION_HEADERS.iter().fold(request, |request, name| request.header(*name, conversation));
         }
         // The first token has no deadline here: the request may be queued, and the engine actor watches for a hang.
         let mut stream = ReplyStream::new(accepted(self.send(request).await?).await?.bytes_stream());

@@ -9,7 +9,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::check_trial::{CheckTrial, Setting};
 use super::handle::{Options, Orchestrator};
-use crate::engine::{Client, Model};
+use crate::engine::{Client, Labels, Model};
 use crate::model::{Code, Failure, NoticeCode, OrFail, Result, SandboxLevel, random_hex};
 use crate::protocols::arguments::parse_object;
 use crate::protocols::chat::{Message, Request, ToolChoice, Transcript};
@@ -272,7 +272,8 @@ impl Orchestrator {
                     extra: &config.extra,
                 };
                 let mut go_on = |reply: &Reply| reply.reasoning.len() + reply.text.len() < 16_000;
-                let reply = tokio::time::timeout(REPLY_TIME, client.complete(request.to_json(), None, &mut go_on));
+                let reply =
+                    tokio::time::timeout(REPLY_TIME, client.complete(request.to_json(), Labels::default(), &mut go_on));
                 match reply.await.or_fail(Code::EngineFailed, "no reply in three minutes")? {
                     Ok(reply) => return Ok(reply),
                     Err(fault) => {

@@ -36,7 +36,9 @@ async def exercise(client):
 
     plan = "task = [{name = 'a', run = 'touch b'}, {name = 'b', prompt = 'b', check = 'false'}]"
     await call("run_plan", plan=plan, dry_run=True)
-    assert (await finished(await call("run_plan", plan=plan), fails=True))["tasks"][0]["status"] == "check_failed"
+    failed = (await finished(await call("run_plan", plan=plan), fails=True))["tasks"][0]
+    assert failed["status"] == "check_failed"
+    assert (await finished(await call("correct_plan", action="reject", id=failed["id"])))["status"] == "completed"
     await call("dispatch_task", fails=True, prompt="")
     await call("list_tasks")
     await call("engine_status")
