@@ -56,6 +56,7 @@ pub async fn run(context: &Context, engine: Option<String>) -> Result<Exit> {
             output::say(SCRIPTED);
             config.engine = defaults.engine;
             config.engine.url = script::serve().await?;
+            config.engine.context_tokens = Some(32_768);
         }
     }
     output::say("");
