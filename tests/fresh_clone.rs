@@ -50,10 +50,6 @@ fn one_command(command: &str, check: &str) -> String {
     format!("check = {}\ntask = [{{name = 'change', run = {}, allow_empty = true}}]", json!(check), json!(command))
 }
 
-fn codes(outcome: &Value) -> Vec<&str> {
-    outcome["notices"].as_array().unwrap().iter().map(|notice| text(&notice["code"])).collect()
-}
-
 /// `CLONE_SEEDS=0..500` runs more.
 fn the_verdict_on_random_changes_is_that_of_a_fresh_clone(level: &str) {
     const CHANGES: &[&str] = &[

@@ -3,7 +3,7 @@
 use std::io::Write;
 
 use rustix::process::Signal;
-use serde_json::{Value, json};
+use serde_json::json;
 
 use crate::support::*;
 
@@ -20,10 +20,6 @@ fn server(
     });
     let project = Project::new(&[]).env("BRANT_ENGINE__URL", &server.url);
     (project.env("BRANT_ENGINE__RESTART_COMMAND", "touch restarted"), server)
-}
-
-fn codes(outcome: &Value) -> Vec<&str> {
-    outcome["notices"].as_array().unwrap().iter().map(|notice| text(&notice["code"])).collect()
 }
 
 #[test]

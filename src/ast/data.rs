@@ -4,6 +4,7 @@ use serde::de::IgnoredAny;
 use serde_saphyr::Error::{DuplicateMappingKey, ExternalMessage, UnknownAnchor};
 
 use super::fault::Fault;
+use crate::protocols::text::name_of;
 
 #[derive(Clone, Copy)]
 enum Format {
@@ -16,7 +17,7 @@ enum Format {
 
 /// A fault that `after` has, in a file that had none.
 pub fn new_fault(path: &str, before: &str, after: &str) -> Option<Fault> {
-    let name = path.rsplit('/').next().unwrap_or(path);
+    let name = name_of(path);
     let format = Format::by_name(name).or_else(|| Format::by_content(name, before))?;
     match format {
         // Helm and Ansible fill those in before they are parsed.

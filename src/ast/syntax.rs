@@ -32,8 +32,8 @@ pub fn gate(path: &str, before: &str, after: &str) -> Gate {
         return if language.is_some() { Gate::TooLarge } else { Gate::Passed };
     }
     let misindented = || {
-        let is_judged = language == Some(SupportLang::Python) && indentation::first_fault(before).is_none();
-        is_judged.then(|| indentation::first_fault(after)).flatten()
+        let fault = (language == Some(SupportLang::Python)).then(|| indentation::first_fault(after))??;
+        indentation::first_fault(before).is_none().then_some(fault)
     };
     // The usual hint offers to force the edit, which is for grammars that lag behind their language.
     let certain =

@@ -92,7 +92,7 @@ fn task(task: &Outcome, overview: &Overview) -> Vec<String> {
 fn corrections(task: &Outcome) -> Vec<[String; 2]> {
     let id = &task.id;
     let step = |command: String, purpose: &str| [command, purpose.to_owned()];
-    let is_rejected = task.error.as_ref().is_some_and(|failure| failure.code == Code::Rejected);
+    let is_rejected = is_rejected(task);
     let is_done = task.status == Status::Completed;
     let has_worked = task.session_id.is_some() && task.usage.turns > 0;
     let Some(plan) = &task.plan_id else {
@@ -239,13 +239,16 @@ fn plan_facts(plan: &PlanOutcome, overview: &Overview) -> Vec<String> {
     let is_told = |message: &str| overview.needs.iter().any(|need| need.text.starts_with(message));
     let own = plan.notices.iter().filter(|notice| notice.code != NoticeCode::BranchOutdated);
     facts.extend(own.map(|notice| format!("Warning: {}.", notice.message)));
-    let is_rejected = |task: &Outcome| task.error.as_ref().is_some_and(|failure| failure.code == Code::Rejected);
     for task in plan.tasks.iter().filter(|task| !is_rejected(task)) {
         let notices =
             task.notices.iter().filter(|notice| notice.code != NoticeCode::Settled && !is_told(&notice.message));
         facts.extend(notices.map(|notice| format!("Warning from {}: {}.", task.name, notice.message)));
     }
     facts
+}
+
+fn is_rejected(task: &Outcome) -> bool {
+    task.error.as_ref().is_some_and(|failure| failure.code == Code::Rejected)
 }
 
 fn plan_steps(plan: &PlanOutcome, overview: &Overview) -> Vec<[String; 2]> {

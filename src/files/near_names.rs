@@ -6,7 +6,7 @@ use super::Files;
 use super::paths::{join, not_found, parent};
 use crate::model::{Failure, did_you_mean};
 use crate::policy::twins::key;
-use crate::protocols::text::some_of;
+use crate::protocols::text::{name_of, some_of};
 
 /// For each folder, its entries by their key and whether they are folders.
 pub type Listings = HashMap<String, HashMap<(String, bool), String>>;
@@ -27,7 +27,7 @@ impl Files {
         if let Some(twin) = self.twin_of(path, &mut Listings::new()) {
             return not_found(path).hint(format!("There is `{twin}`."));
         }
-        let name = |path: &str| key(path.rsplit('/').next().unwrap_or(path));
+        let name = |path: &str| key(name_of(path));
         let (wanted, entries) = (name(path), self.walk("", usize::MAX));
         let namesakes: Vec<_> = entries.iter().map(|(path, _)| path).filter(|path| name(path) == wanted).collect();
         let siblings = entries.iter().map(|(other, _)| other.as_str()).filter(|other| parent(other) == parent(path));

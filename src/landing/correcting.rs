@@ -65,8 +65,11 @@ async fn warn_of_dropped_merges(job: &Job, plan: &PlanState, foundation: &Oid) -
     let repo = &job.git.repo;
     for commit in repo.history(plan.tip(), &[plan.base(), foundation]).await? {
         let Some(merged) = &commit.merged else { continue };
+        if !repo.is_ancestor(merged, foundation).await? {
+            continue;
+        }
         let paths = repo.edits_in_merge(&commit).await?;
-        if !paths.is_empty() && repo.is_ancestor(merged, foundation).await? {
+        if !paths.is_empty() {
             let (merge, paths) = (commit.id.short(), some_of(&paths));
             let message = format!(
                 "your merge {merge} had changes of its own in {paths}, which the rebuilt branch lacks; \

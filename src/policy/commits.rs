@@ -4,7 +4,7 @@
 
 use super::lifecycle::{Progress, TaskState};
 use crate::model::{Action, Id, Rewrite, Task};
-use crate::protocols::text::{clip, count, headline, printable};
+use crate::protocols::text::{clip, count, headline, name_of, printable};
 
 const SUBJECT_CHARS: usize = 72;
 const BODY_BYTES: usize = 2000;
@@ -114,7 +114,7 @@ fn subject(task: &Task, account: &str, files: &[String]) -> String {
     let placed = |subject: &String| {
         let path =
             task.item_path().filter(|path| task.item().is_some() || files.iter().any(|f| f.starts_with(*path)))?;
-        let name = path.rsplit('/').next().unwrap_or(path);
+        let name = name_of(path);
         [path, name].iter().filter(|_| !subject.contains(name)).map(|place| format!("{subject} in {place}")).find(fits)
     };
     own.filter(fits).map_or_else(|| about_files(files), |subject| placed(&subject).unwrap_or(subject))

@@ -183,6 +183,11 @@ pub fn without_credentials(text: &str) -> String {
     if text.contains('@') { LOGIN.replace_all(text, "$1").into_owned() } else { text.to_owned() }
 }
 
+/// A path's last step.
+pub fn name_of(path: &str) -> &str {
+    path.rsplit('/').next().unwrap_or(path)
+}
+
 /// `1 file`, `2 files`.
 pub fn count(number: usize, noun: &str) -> String {
     let plural = if noun.ends_with("ch") { "es" } else { "s" };

@@ -10,6 +10,7 @@ mod reading;
 use std::path::Path;
 
 use crate::model::is_lock_file;
+pub use crate::protocols::text::name_of;
 
 /// Small ignored files that an installer generates, and that a project doesn't start without.
 pub const GENERATED: &[&str] = &[
@@ -107,8 +108,4 @@ pub fn holds_output(folder: &Path) -> bool {
 
 pub fn is_named_as_output(folder: &Path) -> bool {
     OUTPUT_FOLDERS.iter().any(|name| folder.ends_with(name))
-}
-
-pub fn name_of(path: &str) -> &str {
-    path.rsplit('/').next().unwrap_or(path)
 }

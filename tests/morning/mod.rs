@@ -44,10 +44,6 @@ fn task<'a>(plan: &'a Value, name: &str) -> &'a Value {
     plan["tasks"].as_array().unwrap().iter().find(|task| task["name"] == name).unwrap()
 }
 
-fn codes(outcome: &Value) -> Vec<&str> {
-    outcome["notices"].as_array().unwrap().iter().map(|notice| text(&notice["code"])).collect()
-}
-
 /// Those of the commits that the plan's branch has beyond main, oldest first.
 fn subjects(project: &Project, plan: &Value) -> Vec<String> {
     let listed = project.git(&["log", "--reverse", "--format=%s", &format!("main..{}", text(&plan["branch"]))]);

@@ -4,8 +4,6 @@ mod groups;
 mod proof;
 mod sweeps;
 
-use serde_json::Value;
-
 use crate::support::*;
 
 /// Reports each line with `old` under `src`, and counts its own runs.
@@ -26,10 +24,6 @@ fn mend_what_was_said(request: &Request) -> Reply {
         .map(|found| format!("sed -i {}s/old/new/ {}", &found[2], &found[1]))
         .collect();
     if edits.is_empty() { say("Done.") } else { bash(&edits.join("; ")) }
-}
-
-fn codes(outcome: &Value) -> Vec<&str> {
-    outcome["notices"].as_array().unwrap().iter().map(|notice| text(&notice["code"])).collect()
 }
 
 /// The first request of each conversation.

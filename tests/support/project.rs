@@ -220,3 +220,7 @@ pub fn processes_with(word: &str) -> Vec<rustix::process::Pid> {
     let entries = std::fs::read_dir("/proc").unwrap().flatten().filter(has_word);
     entries.filter_map(|entry| rustix::process::Pid::from_raw(entry.file_name().to_str()?.parse().ok()?)).collect()
 }
+
+pub fn codes(outcome: &Value) -> Vec<&str> {
+    outcome["notices"].as_array().unwrap().iter().map(|notice| text(&notice["code"])).collect()
+}

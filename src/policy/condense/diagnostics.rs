@@ -8,7 +8,7 @@ use regex::Regex;
 use super::log::{Finding, Log, pattern};
 use super::readers::{FAILURES, WARNINGS};
 use crate::model::Diagnostic;
-use crate::protocols::text::clip;
+use crate::protocols::text::{clip, name_of};
 
 const MESSAGE_BYTES: usize = 1200;
 
@@ -44,10 +44,6 @@ impl<'a> Tracked<'a> {
         let is_relative = !path.starts_with('/');
         is_relative.then(|| folders.iter().find_map(from).or(self.paths.get(path).copied()).or_else(only_one)).flatten()
     }
-}
-
-fn name_of(path: &str) -> &str {
-    path.rsplit('/').next().unwrap_or(path)
 }
 
 /// One run of a command.

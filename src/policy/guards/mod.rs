@@ -9,7 +9,7 @@ use std::collections::{HashMap, HashSet};
 use self::diff::FileDiff;
 use self::signs::{DEFINES_TEST, DISABLES_TEST, INTERPRETERS, LOOSENS, PROSE, SETTINGS, SUPPRESSES, TIGHTENS};
 use crate::model::{Notice, NoticeCode};
-use crate::protocols::text::{count, some_of};
+use crate::protocols::text::{count, name_of, some_of};
 
 /// A file that loses fewer lines than this is not gutted, however small it was.
 const LEAST_LOSS: usize = 8;
@@ -94,10 +94,6 @@ impl<'a> Work<'a> {
     fn paths(&self, is_one: impl Fn(&FileDiff<'_>) -> bool) -> Vec<&'a str> {
         self.0.iter().filter(|file| is_one(file)).map(FileDiff::path).collect()
     }
-}
-
-fn name_of(path: &str) -> &str {
-    path.rsplit('/').next().unwrap_or(path)
 }
 
 fn is_code(path: &str) -> bool {
