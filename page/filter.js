@@ -43,6 +43,11 @@ export class Filter {
     };
   }
 
+  /** A new overview may change a need's tasks, or end the need. Either changes the request. */
+  get dependsOnOverview() {
+    return Boolean(this.#query.need);
+  }
+
   get #need() {
     return this.#watch.overview?.needs.find((need) => keyOf(need) === this.#query.need);
   }

@@ -28,7 +28,7 @@ export function showTable(element, watch, signal, actions) {
     page = await post(`page/${watch.id}/tasks`, filter.request, signal);
     draw();
   });
-  watch.onChange(signal, () => (filter.request.ids ? reload() : draw()), "overview");
+  watch.onChange(signal, () => (filter.dependsOnOverview ? reload() : draw()), "overview");
 
   /** @param {import("./shapes.js").Need} need */
   function showTasks(need) {

@@ -45,7 +45,7 @@ export function showTimeline(element, watch, signal) {
     timeline = await post(`page/${watch.id}/timeline`, filter.request, signal);
     draw();
   });
-  watch.onChange(signal, () => filter.request.ids && reload(), "overview");
+  watch.onChange(signal, () => filter.dependsOnOverview && reload(), "overview");
 
   function draw() {
     const rest = timeline && [legend(timeline), chart(timeline), filter.pager(timeline.paging)];

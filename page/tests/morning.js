@@ -1,7 +1,7 @@
 // Reviews a night's plan, corrects it, and ships it.
 
 import assert from "node:assert/strict";
-import { buttonIn, finish, given, hasStatus, outside, page, press, see, tab, timesRequested } from "./browser.js";
+import { buttonIn, finish, given, hasStatus, outside, page, polled, press, see, tab, timesRequested } from "./browser.js";
 
 const row = (name) => page.locator(".tasks tbody", { has: page.getByRole("link", { name, exact: true }) });
 const hasRow = (name, status) => row(name).locator(".summary .status", { hasText: status }).waitFor();
@@ -46,9 +46,15 @@ await page.locator(".need", { hasText: "Which greeting?" }).getByRole("button", 
 await see("Which greeting?", ".filter");
 await page.locator(".need", { hasText: "Which greeting?" }).getByRole("button", { name: "Retry them" }).click();
 await page.getByLabel("Hint").fill("Say hello");
+// The news that the need is met comes after the table's last refresh, as it may on a busy machine.
+let letThrough;
+const isLate = new Promise((resolve) => (letThrough = resolve));
+await page.route("**/overview", (route) => isLate.then(() => route.continue()));
 await press("Retry", "dialog");
 await see("Asked to retry 2 tasks. Result: 2 completed. The plan has ended: failed.", "header");
 await hasRow("doubtful", "completed");
+await polled("/summary");
+letThrough();
 // The filter has gone with its need, and did not pass to the next one.
 await hasRow("good", "completed");
 await press("Details of unsure", ".tasks");
