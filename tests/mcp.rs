@@ -115,6 +115,30 @@ fn slow_work_outlives_its_client_and_wakes_the_wait_command() {
 }
 
 #[test]
+#[ignore = "needs bubblewrap"]
+fn the_wait_command_works_without_loopback_or_a_writable_home() {
+    let gate = Gate::default();
+    let project = gated(&gate);
+    let handle = project.mcp("core").call("dispatch_task", json!({"prompt": "Write a"}));
+    let confine = |command: &str| {
+        let mut confined = project.command("bwrap");
+        confined.args(["--ro-bind", "/", "/", "--dev", "/dev", "--unshare-net", "--unshare-pid", "sh", "-c", command]);
+        confined.stdout(std::process::Stdio::piped()).stderr(std::process::Stdio::piped()).spawn().unwrap()
+    };
+    let (_, own) = text(&handle["wait_command"]).split_once(" || ").unwrap();
+    let waiter = confine(own);
+    gate.wait_for(1);
+    let shown = Ran::of(confine(&own.replace(" wait ", " show "))).json(0);
+    gate.arrive();
+    assert_eq!(json!([shown["status"], Ran::of(waiter).json(0)["status"]]), json!(["running", "completed"]));
+
+    project.daemon().kill();
+    project.brant(&["list"]);
+    assert!(!project.config().home.join("journal.sqlite-wal").exists());
+    assert_eq!(Ran::of(confine(own)).json(0)["status"], "completed");
+}
+
+#[test]
 fn a_large_plan_is_paged_with_its_failures_first() {
     let project = Project::new(&[]).env("BRANT_SERVER__SYNC_WINDOW_SECS", 120);
     let tasks = (0..70).map(|n| format!("{{name = 't{n}', run = 'true', after = ['bad']}},\n")).collect::<String>();

@@ -1,9 +1,11 @@
 //! The journal's tables, and the steps from each version of them to the next.
 
+use std::io::ErrorKind;
 use std::path::Path;
 use std::time::Duration;
 
-use rusqlite::{Connection, ErrorCode, TransactionBehavior};
+use reqwest::Url;
+use rusqlite::{Connection, ErrorCode, OpenFlags, TransactionBehavior};
 
 use crate::model::{Code, Failure, OrFail, Result};
 
@@ -88,12 +90,15 @@ const FORMAT_2: &str = "
 
 const LOCK_PATIENCE: Duration = Duration::from_secs(15);
 
+/// Where nothing may be written, as in a lead agent's sandbox, the journal can still be read.
 pub fn open(path: &Path) -> Result<Connection> {
-    // SQLite's switch to WAL doesn't wait for a rival, so processes that start together take turns.
-    let turn = std::fs::File::create(path.with_extension("lock")).or_fail(Code::JournalFailed, path.display())?;
-    turn.lock().or_fail(Code::JournalFailed, path.display())?;
     let here = |error| failure(error).at(path.display());
-    let mut connection = Connection::open(path).map_err(here)?;
+    // SQLite's switch to WAL doesn't wait for a rival, so processes that start together take turns.
+    let turn = match std::fs::File::create(path.with_extension("lock")) {
+        Err(error) if is_forbidden(&error) && path.exists() => None,
+        turn => Some(turn.and_then(|turn| turn.lock().map(|()| turn)).or_fail(Code::JournalFailed, path.display())?),
+    };
+    let mut connection = if turn.is_some() { Connection::open(path) } else { open_to_read(path) }.map_err(here)?;
     connection.busy_timeout(LOCK_PATIENCE).map_err(here)?;
     let version =
         connection.pragma_query_value(None, "user_version", |row| row.get::<_, u32>(0)).map_err(here)? as usize;
@@ -102,8 +107,22 @@ pub fn open(path: &Path) -> Result<Connection> {
             format!("{} has format {version}, and this brant knows formats up to {}", path.display(), MIGRATIONS.len());
         return Err(Failure::new(Code::JournalTooNew, message));
     };
-    migrate(&mut connection, steps).map_err(here)?;
+    if turn.is_some() || !steps.is_empty() {
+        migrate(&mut connection, steps).map_err(here)?;
+    }
     Ok(connection)
+}
+
+fn is_forbidden(error: &std::io::Error) -> bool {
+    matches!(error.kind(), ErrorKind::PermissionDenied | ErrorKind::ReadOnlyFilesystem)
+}
+
+/// A reader needs the write-ahead log, and can't make it. It is absent only while nobody has the journal open.
+fn open_to_read(path: &Path) -> rusqlite::Result<Connection> {
+    let is_in_use = path.with_extension("sqlite-wal").exists();
+    let mut address = Url::from_file_path(path).map_err(|()| rusqlite::Error::InvalidPath(path.into()))?;
+    address.set_query(Some(if is_in_use { "mode=ro" } else { "immutable=1" }));
+    Connection::open_with_flags(address.as_str(), OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_URI)
 }
 
 fn migrate(connection: &mut Connection, steps: &[&str]) -> rusqlite::Result<()> {
@@ -122,6 +141,7 @@ pub fn failure(error: rusqlite::Error) -> Failure {
     match error.sqlite_error_code() {
         Some(ErrorCode::DiskFull) => Failure::new(Code::DiskFull, failure.message),
         Some(ErrorCode::DatabaseBusy) => failure.hint("Another program holds it locked. Close that program."),
+        Some(ErrorCode::ReadOnly) => failure.hint("Run this outside your sandbox, or where BRANT_HOME can be written."),
         Some(ErrorCode::NotADatabase | ErrorCode::DatabaseCorrupt) => {
             failure.hint("Move the file aside. Finished work is still on its git refs.")
         }
