@@ -51,6 +51,52 @@ fn one_bad_task_among_them_stops_no_other_and_the_branch_is_always_green() {
     assert!(tips.lines().all(|tip| !project.files_at(&json!(tip)).contains_key("f13")) && !tips.is_empty());
 }
 
+/// Sixteen tasks write their files at once, and the odd ones write `wrong` until they are told of it.
+fn half_wrong(check: &str) -> (Project, Value) {
+    let project = together(Project::new(&[]), 16, |request| {
+        let is_odd = request.task().ends_with(['1', '3', '5', '7', '9']);
+        let content = if is_odd && request.turn() == 0 { "wrong\n" } else { "right\n" };
+        if request.turn() % 2 == 0 { write(&format!("{}.txt", request.task()), content) } else { say("Done.") }
+    });
+    let tasks: String = (0..16).map(|task| format!("[[task]]\nname = 't{task}'\nprompt = 'f{task}'\n")).collect();
+    let outcome = project.plan(format!("check = '{check}'\n{tasks}")).json(0);
+    assert!(project.files_at(&outcome["branch"]).values().eq(["right"; 16]));
+    let turns = outcome["tasks"].as_array().unwrap().iter().map(|task| task["usage"]["turns"].as_u64().unwrap());
+    assert!(turns.eq([2, 4].repeat(8)), "only the wrong ones go back, and once");
+    (project, outcome)
+}
+
+#[test]
+fn the_files_that_a_failure_names_spare_the_search() {
+    let (project, outcome) = half_wrong("! grep -Hn wrong /dev/null $(git ls-files)");
+    assert!(check_runs(&project, &outcome) < 24);
+}
+
+#[test]
+fn a_silent_check_still_finds_each_culprit() {
+    half_wrong("! git grep -q wrong");
+}
+
+#[test]
+fn a_culprit_goes_back_while_the_round_goes_on() {
+    let project = together(Project::new(&[]), 2, |request| match (request.task(), request.turn()) {
+        ("a", 0) => write("a.txt", "wrong\n"),
+        ("a", 2) => bash("echo right > a.txt; touch $NEWS/heard"),
+        ("b", 0) => write("b.txt", "right\n"),
+        _ => say("Done."),
+    });
+    let news = project.top.join("news");
+    std::fs::create_dir(&news).unwrap();
+    let project = project
+        .env("NEWS", news.display())
+        .env("BRANT_SANDBOX__ENV", "['NEWS']")
+        .env("BRANT_SANDBOX__WRITE", json!([news]));
+    // Together they fail at once, and `b` alone passes only once the worker of `a` has heard.
+    let wait = "until test -e $NEWS/heard; do sleep 0.05; done";
+    let check = format!("! git grep -n wrong && if test -e b.txt; then {wait}; fi");
+    project.env("BRANT_PROJECT__CHECK_TIMEOUT_SECS", 60).plan(format!("check = '{check}'\n{TWO}")).json(0);
+}
+
 const TWO: &str = "task = [{name = 'a', prompt = 'a'}, {name = 'b', prompt = 'b'}]";
 
 #[test]

@@ -12,7 +12,7 @@ use crate::policy::graph::Graph;
 use crate::policy::lifecycle::{
     Command, Landing, PlanState, PlanTransition, Proof, Refusal, TaskPhase, TaskState, Transition, Version,
 };
-use crate::policy::schedule::Schedule;
+use crate::policy::schedule::{Schedule, likely_size};
 use crate::policy::stretches::Stretches;
 use crate::telemetry::spans;
 
@@ -95,7 +95,8 @@ impl Ledger {
         let mut ledger = Self { executor: Executor::of(job), plan: settle(job).await?, entries: Vec::new() };
         ledger.step(PlanTransition::Start).await?;
         let tasks = job.store().tasks_of(&job.id).await?;
-        let mut schedule = Schedule::new(Graph::of(&tasks)?);
+        let sizes: Vec<_> = tasks.iter().map(|state| likely_size(state.task())).collect();
+        let mut schedule = Schedule::new(Graph::of(&tasks)?, &sizes);
         let mut ended = Vec::new();
         for (place, task) in tasks.iter().enumerate() {
             if task.phase() == TaskPhase::Completed || task.frees_dependants() {

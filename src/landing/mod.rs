@@ -13,6 +13,7 @@ mod opening;
 mod pilots;
 mod returns;
 mod round;
+mod sifting;
 mod sweeps;
 mod tidying;
 mod upstream;

@@ -1,7 +1,8 @@
 //! One round of the landing queue: it judges what may land, and moves nothing.
 //!
-//! All waiting work is merged, and put to the plan's check and to its tasks' own. If one fails, bisection finds the
-//! first unit that breaks it. What lies before that is accepted, and what lies after it waits a round.
+//! All waiting work is merged, and put to the plan's check and to its tasks' own. If one fails, the units that fail
+//! by themselves are sifted out. If the rest still fail, bisection finds the first unit that breaks the check. What
+//! lies before that is accepted, and what lies after it waits a round.
 
 use std::collections::HashSet;
 
@@ -43,6 +44,10 @@ pub struct Trial {
     pub is_last: bool,
     /// No task has failed, so a repair of these units still could.
     pub may_blame: bool,
+    /// Some units have been on the branch before, and may need each other without the plan saying so.
+    pub is_rebuilding: bool,
+    /// Takes a verdict that need not wait for the round's end.
+    pub turn_away: Box<dyn Fn(Rejection) + Send + Sync>,
 }
 
 #[derive(Default)]
@@ -91,15 +96,7 @@ impl Trial {
         let (empty, units): (Vec<_>, Vec<_>) =
             std::mem::take(&mut self.units).into_iter().partition(|unit| unit.pieces.is_empty());
         round.empty = empty.iter().map(|unit| unit.member).collect();
-        let (mut merged, mut left_out) = (Vec::new(), Vec::new());
-        for (stacked, unit) in self.stack(&self.executor.id, &units).await?.into_iter().zip(units) {
-            match stacked {
-                Ok(stacked) => merged.push((unit, stacked)),
-                // What it conflicts with may yet be turned away.
-                Err(_) if !merged.is_empty() => left_out.push(unit),
-                Err(conflict) => round.rejected.push(conflict.into()),
-            }
-        }
+        let (merged, left_out) = self.merge(units, &mut round).await?;
         round.deferred = left_out.iter().map(|unit| unit.member).collect();
         match &self.red {
             _ if merged.is_empty() => {}
@@ -109,8 +106,23 @@ impl Trial {
         Ok(round)
     }
 
+    /// The units that merge, and those that conflict with them.
+    async fn merge(&self, units: Vec<Unit>, round: &mut Round) -> Result<(Vec<Merged>, Vec<Unit>)> {
+        let (mut merged, mut left_out) = (Vec::new(), Vec::new());
+        for (stacked, unit) in self.stack(&self.executor.id, &units).await?.into_iter().zip(units) {
+            match stacked {
+                Ok(stacked) => merged.push((unit, stacked)),
+                // What it conflicts with may yet be turned away.
+                Err(_) if !merged.is_empty() => left_out.push(unit),
+                Err(conflict) => round.rejected.push(conflict.into()),
+            }
+        }
+        Ok((merged, left_out))
+    }
+
     async fn judge_on_green(&self, mut merged: Vec<Merged>, round: &mut Round) -> Result<()> {
         let mut culprit = None;
+        let mut may_sift = merged.len() > 1 && !self.is_rebuilding;
         while !merged.is_empty() {
             let failed = match self.prove(&merged).await? {
                 Ok(proof) => {
@@ -119,8 +131,19 @@ impl Trial {
                 }
                 Err(failed) => failed,
             };
-            // A task's own check says nothing about the work before that task.
             let is_plans = self.executor.job.request.check.as_ref() == Some(&failed.command);
+            if std::mem::take(&mut may_sift) && is_plans {
+                let mut units: Vec<_> = merged.iter().map(|(unit, _)| unit.clone()).collect();
+                let culprits = self.sift(&units, &failed).await?;
+                if !culprits.is_empty() {
+                    units.retain(|unit| !culprits.contains(&unit.member));
+                    let left_out;
+                    (merged, left_out) = self.merge(units, round).await?;
+                    round.deferred.extend(left_out.iter().map(|unit| unit.member));
+                    continue;
+                }
+            }
+            // A task's own check says nothing about the work before that task.
             let first =
                 merged.iter().position(|(unit, _)| is_plans || unit.checks.contains(&failed.command)).unwrap_or(0);
             let tops: Vec<_> = merged[first..].iter().map(|(_, stacked)| &stacked.top).collect();
@@ -188,12 +211,9 @@ impl Trial {
         Ok(())
     }
 
-    async fn stack(&self, owner: &Id, units: &[Unit]) -> Result<Vec<Result<Stacked, Conflict>>> {
-        self.executor
-            .job
-            .git
-            .stack(owner, self.tip.clone(), units.iter().map(|unit| changes(&unit.pieces)).collect())
-            .await
+    pub(super) async fn stack(&self, owner: &Id, units: &[Unit]) -> Result<Vec<Result<Stacked, Conflict>>> {
+        let changes = units.iter().map(|unit| changes(&unit.pieces)).collect();
+        self.executor.job.git.stack(owner, self.tip.clone(), changes).await
     }
 
     async fn prove(&self, merged: &[Merged]) -> Result<Result<Proof, CheckResult>> {
@@ -203,7 +223,7 @@ impl Trial {
     }
 
     /// Picks the task that must mend failed work: one with a model, at best a last one that the failure points to.
-    async fn blame(
+    pub(super) async fn blame(
         &self,
         onto: &Oid,
         mut pieces: Vec<Piece>,

@@ -1,9 +1,10 @@
 //! Which of a plan's tasks may start, which may land, and which no longer can.
 
+use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
 use super::graph::Graph;
-use crate::model::{Code, Failure};
+use crate::model::{Code, Failure, Task};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum State {
@@ -21,21 +22,42 @@ pub struct Schedule {
     unmet: Vec<usize>,
     /// Whether the tasks of its own group have been let go on from its work.
     has_released: Vec<bool>,
-    ready: BTreeSet<usize>,
+    /// For each task, the work on the longest chain of tasks that begins with it.
+    urgency: Vec<u64>,
+    /// The most urgent first, and else in the plan's order.
+    ready: BTreeSet<(Reverse<u64>, usize)>,
 }
 
 impl Schedule {
-    pub fn new(graph: Graph) -> Self {
+    /// `sizes` say how long each task is likely to take, beside the others.
+    pub fn new(graph: Graph, sizes: &[u64]) -> Self {
+        let mut last_first = Vec::from_iter(0..sizes.len());
+        last_first.sort_by_key(|&task| Reverse(graph.wave[task]));
+        let mut urgency = sizes.to_vec();
+        for task in last_first {
+            urgency[task] += graph.dependants[task].iter().map(|&later| urgency[later]).max().unwrap_or(0);
+        }
         let unmet: Vec<_> = graph.after.iter().map(Vec::len).collect();
-        let ready = (0..unmet.len()).filter(|&task| unmet[task] == 0).collect();
-        Self { states: vec![State::Waiting; unmet.len()], has_released: vec![false; unmet.len()], unmet, ready, graph }
+        let free = (0..unmet.len()).filter(|&task| unmet[task] == 0);
+        Self {
+            ready: free.map(|task| (Reverse(urgency[task]), task)).collect(),
+            states: vec![State::Waiting; unmet.len()],
+            has_released: vec![false; unmet.len()],
+            urgency,
+            unmet,
+            graph,
+        }
+    }
+
+    fn place(&self, task: usize) -> (Reverse<u64>, usize) {
+        (Reverse(self.urgency[task]), task)
     }
 
     pub fn start_next(&mut self) -> Option<usize> {
         // Work that a task builds on may have been sent back since it became ready.
         let is_at_hand = |other: &usize| matches!(self.states[*other], State::HandedIn | State::Landed);
-        let task = self.ready.iter().copied().find(|&task| self.graph.builds_on(task).iter().all(is_at_hand))?;
-        self.ready.remove(&task);
+        let &(_, task) = self.ready.iter().find(|(_, task)| self.graph.builds_on(*task).iter().all(is_at_hand))?;
+        self.ready.remove(&self.place(task));
         self.states[task] = State::Working;
         Some(task)
     }
@@ -59,13 +81,13 @@ impl Schedule {
 
     pub fn send_back(&mut self, task: usize) {
         self.states[task] = State::Waiting;
-        self.ready.insert(task);
+        self.ready.insert(self.place(task));
     }
 
     pub fn land(&mut self, task: usize) {
         self.hand_in(task);
         self.states[task] = State::Landed;
-        self.ready.remove(&task);
+        self.ready.remove(&self.place(task));
         self.release(task, false);
     }
 
@@ -74,7 +96,7 @@ impl Schedule {
         let (mut idle, mut pending) = (Vec::new(), vec![task]);
         self.states[task] = State::Lost;
         while let Some(lost) = pending.pop() {
-            self.ready.remove(&lost);
+            self.ready.remove(&self.place(lost));
             for &other in self.graph.dependants[lost].iter().chain(self.graph.group(lost)) {
                 match std::mem::replace(&mut self.states[other], State::Lost) {
                     State::Lost => continue,
@@ -117,10 +139,19 @@ impl Schedule {
             if (self.graph.group_of[dependant] == self.graph.group_of[task]) == own_group {
                 self.unmet[dependant] -= 1;
                 if self.unmet[dependant] == 0 && self.states[dependant] == State::Waiting {
-                    self.ready.insert(dependant);
+                    self.ready.insert(self.place(dependant));
                 }
             }
         }
+    }
+}
+
+/// A guess in findings. A task has some work before its first, and one without a model is quick.
+pub fn likely_size(task: &Task) -> u64 {
+    const BEFORE_ANY_FINDING: u64 = 5;
+    match task.needs_model() {
+        true => BEFORE_ANY_FINDING + task.item().map_or(0, |item| item.findings.len() as u64),
+        false => 1,
     }
 }
 
@@ -156,7 +187,6 @@ impl Streak {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::Task;
 
     /// 0 is staged for 1 and 2; 3 comes after 1; 4 stands alone.
     fn staged_plan() -> Schedule {
@@ -168,7 +198,7 @@ mod tests {
             task("3").after("1"),
             task("4"),
         ];
-        Schedule::new(Graph::new(&tasks).unwrap())
+        Schedule::new(Graph::new(&tasks).unwrap(), &[1; 5])
     }
 
     fn start_all(schedule: &mut Schedule) -> Vec<usize> {
@@ -185,6 +215,14 @@ mod tests {
         assert_eq!(start_all(&mut schedule), [0; 0]);
         (0..3).for_each(|task| schedule.land(task));
         assert_eq!(start_all(&mut schedule), [3]);
+    }
+
+    #[test]
+    fn what_others_wait_for_and_what_is_long_starts_first() {
+        let task = |name: &str| Task::run("true").named(name);
+        let tasks = [task("0"), task("1"), task("2"), task("3"), task("4").after("3"), task("5").after("4")];
+        let mut schedule = Schedule::new(Graph::new(&tasks).unwrap(), &[5, 5, 9, 1, 5, 5]);
+        assert_eq!(start_all(&mut schedule), [3, 2, 0, 1]);
     }
 
     #[test]

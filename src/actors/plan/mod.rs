@@ -22,7 +22,7 @@ use crate::actors::root::Root;
 use crate::actors::worker::Order;
 use crate::git::Conflict;
 use crate::job::{Job, Survey};
-use crate::landing::{Ending, Ledger, Opened, Pilots, Round, Standing, abandon_plan, correct};
+use crate::landing::{Ending, Ledger, Opened, Pilots, Rejection, Round, Standing, abandon_plan, correct};
 use crate::model::{Code, Failure, Id, Notice, NoticeCode, Oid, OrFail, Result};
 use crate::policy::lifecycle::Command;
 use crate::policy::schedule::{Schedule, Streak};
@@ -35,6 +35,8 @@ pub enum Message {
     Cancelled(Id),
     /// A task's worker has ended, and the journal says how.
     Worked(usize, Result<()>),
+    /// A round has found a culprit, and goes on.
+    TurnedAway(Box<Rejection>),
     RoundEnded(Box<Result<Round>>),
     /// A sweep has looked for its findings.
     Surveyed(usize, Box<Result<Surveyed>>),
@@ -227,6 +229,7 @@ impl Plan {
                 recorded?;
                 self.take_result(task).await?;
             }
+            Message::TurnedAway(rejection) => self.reject(*rejection).await?,
             Message::RoundEnded(round) => {
                 self.round = None;
                 self.take_round((*round)?).await?;

@@ -6,7 +6,7 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use super::{Message, Plan};
-use crate::actors::address::run_beside;
+use crate::actors::address::{run_beside, tell};
 use crate::landing::{Reason, Rejection, Round, Trial};
 use crate::model::Result;
 use crate::policy::lifecycle::Command;
@@ -64,7 +64,11 @@ impl Plan {
         waiting.sort_by_key(|(task, _)| {
             graph.group(*task).iter().filter_map(|&it| self.ledger.entries[it].turn).min().unwrap_or(u32::MAX)
         });
+        let mut members = waiting.iter().flat_map(|(task, _)| graph.group(*task));
+        let myself = self.myself.clone();
         let trial = Trial {
+            is_rebuilding: members.any(|&task| self.ledger.entries[task].turn.is_some()),
+            turn_away: Box::new(move |rejection| tell(&myself, Message::TurnedAway(Box::new(rejection)))),
             executor: self.ledger.executor.clone(),
             tip: self.ledger.tip().clone(),
             units: waiting.into_iter().map(|(task, mends)| self.ledger.unit(task, graph, mends)).collect(),
@@ -131,7 +135,7 @@ impl Plan {
         self.schedule.land(task);
     }
 
-    async fn reject(&mut self, rejection: Rejection) -> Result<()> {
+    pub(super) async fn reject(&mut self, rejection: Rejection) -> Result<()> {
         let (task, graph) = (rejection.task, &self.schedule.graph);
         if self.schedule.is_lost(task) {
             return Ok(());
