@@ -10,10 +10,11 @@ use super::dialogue::Agent;
 use crate::actors::engine::{Lease, Report};
 use crate::engine::{Fault, Labels};
 use crate::job::unless_cancelled;
-use crate::model::{Code, EventKind, Failure, Result, Timing, Usage};
-use crate::policy::admission::{Ask, Served};
+use crate::model::{Code, EventKind, Failure, Result, Timing, ToolCall, Usage};
+use crate::policy::admission::{Ask, Errand, Served};
 use crate::policy::loops::rambles_from;
 use crate::policy::pace::backoff;
+use crate::protocols::arguments::parse_object;
 use crate::protocols::chat::{Message, Request, ToolChoice, estimate_tokens};
 use crate::protocols::dialect::Dialect;
 use crate::protocols::stream::Reply;
@@ -140,7 +141,12 @@ impl Agent<'_> {
                     [sent - asked, first_token - sent, first_token.elapsed()].map(milliseconds);
                 // Before its first token a request may only be queueing in the server.
                 self.worker.record.progress.active_ms += self.timing.decode_ms;
-                lease.report = Report::Served(Served { usage, first_token: first_token - sent });
+                lease.report = Report::Served(Served {
+                    usage,
+                    first_token: first_token - sent,
+                    writing: first_token.elapsed(),
+                    errand: errand_of(&reply),
+                });
                 return Ok(Sent::Replied(reply));
             }
             Some(Err(fault)) => fault,
@@ -202,6 +208,12 @@ impl Agent<'_> {
         drop(part);
         (result, first_token)
     }
+}
+
+fn errand_of(reply: &Reply) -> Errand {
+    let command = |call: &ToolCall| Some(parse_object(&call.arguments).ok()?.get("command")?.as_str()?.to_owned());
+    let commands: Vec<_> = reply.calls.iter().filter(|call| call.name == "bash").filter_map(command).collect();
+    Errand::of(&Vec::from_iter(reply.calls.iter().map(|call| call.name.as_str())), &commands)
 }
 
 fn milliseconds(time: Duration) -> u64 {

@@ -5,6 +5,8 @@ use std::collections::HashMap;
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Metrics {
     pub cache_tokens: Option<u64>,
+    /// The cache's unit, if it is told.
+    pub block_tokens: u64,
     /// The share of the cache that running requests hold, from 0 to 1.
     pub cache_in_use: f64,
     pub running: u64,
@@ -13,6 +15,8 @@ pub struct Metrics {
     pub tokens_done: u64,
     /// Prompt tokens found in the cache since then.
     pub cache_hits: u64,
+    /// What the GPU evicts is kept in a second tier, so the cache is larger than `cache_tokens`.
+    pub is_offloaded: bool,
 }
 
 impl Metrics {
@@ -39,7 +43,10 @@ impl Metrics {
                 metrics.cache_tokens = metrics.cache_tokens.into_iter().chain(tokens).reduce(u64::saturating_add);
             };
             match name {
-                "vllm:cache_config_info" => add_cache(cache_tokens(labels)),
+                "vllm:cache_config_info" => {
+                    add_cache(cache_tokens(labels));
+                    metrics.block_tokens = label(labels, "block_size").unwrap_or(0);
+                }
                 "sglang:max_total_num_tokens" => add_cache(Some(value as u64).filter(|tokens| *tokens > 0)),
                 "vllm:num_requests_running" | "sglang:num_running_reqs" | "llamacpp:requests_processing" => {
                     add(&mut metrics.running)
@@ -53,6 +60,10 @@ impl Metrics {
                 | "sglang:generation_tokens_total"
                 | "sglang:num_used_tokens"
                 | "llamacpp:n_decode_total" => add(&mut metrics.tokens_done),
+                // vLLM asks a KV connector only if it has one.
+                "vllm:external_prefix_cache_queries_total" | "sglang:hicache_host_total_tokens" => {
+                    metrics.is_offloaded |= value > 0.0
+                }
                 "vllm:prefix_cache_hits_total" | "sglang:cached_tokens_total" => add(&mut metrics.cache_hits),
                 "vllm:kv_cache_usage_perc" | "vllm:gpu_cache_usage_perc" | "sglang:token_usage" => {
                     shares.insert(labels, value.clamp(0.0, 1.0));
@@ -92,14 +103,24 @@ mod tests {
             Metrics::parse(old),
             Some(Metrics {
                 cache_tokens: Some(160),
+                block_tokens: 16,
                 cache_in_use: 0.5,
                 running: 0,
                 waiting: 2,
                 tokens_done: 1005,
-                cache_hits: 0
+                cache_hits: 0,
+                is_offloaded: false,
             })
         );
         assert_eq!(Metrics::parse("litellm_requests_total 5"), None);
+    }
+
+    #[test]
+    fn a_second_tier_is_noticed() {
+        let is_offloaded = |text| Metrics::parse(text).unwrap().is_offloaded;
+        assert!(is_offloaded(r#"vllm:external_prefix_cache_queries_total{engine="0"} 9.0"#));
+        assert!(is_offloaded(r#"sglang:hicache_host_total_tokens{tp_rank="0"} 500000"#));
+        assert!(!is_offloaded(include_str!("../../tests/fixtures/replies/vllm-0.35.0/metrics.body")));
     }
 
     #[test]

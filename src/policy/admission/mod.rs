@@ -1,48 +1,39 @@
 //! Which conversation may send its next request, and to which engine.
 //!
-//! Conversations that share an engine evict each other from its prefix cache unless they fit in it
-//! together. So each engine has residents, whose whole conversations fit. When they outgrow it the
-//! youngest is paused. Others come in oldest first, once there is room for them to grow as well.
+//! A conversation that is still in its engine's cache goes on at once. Any other has to be read, and takes room from
+//! those that are there. It comes in when it fits beside the conversations that are worth keeping: those that will be
+//! back sooner than their room would repay reading them again. `room.rs` decides that.
 
+mod cache;
+mod costs;
+mod habits;
+mod request;
 mod room;
+mod seat;
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::BTreeMap;
 use std::time::Duration;
 
-pub use room::Served;
+pub use request::{Ask, Errand, SeatId, Served};
 
-use self::room::{Load, Room};
+use self::cache::Cache;
+use self::costs::Costs;
+use self::habits::Habits;
+use self::room::Room;
+use self::seat::{Phase, Seat};
 use super::pace::Pace;
 use crate::config::EngineConfig;
 use crate::protocols::metrics::Metrics;
 
-/// How many turns ahead a newcomer must fit. Further would leave the GPU idle; nearer would pause it at once.
-const HORIZON_TURNS: u64 = 5;
-/// One that was paused comes back sooner, while the cache still holds some of it.
-const RETURN_HORIZON_TURNS: u64 = 3;
-/// The same two, once it is known when conversations end, so that the room which they will free is counted.
-const INFORMED_HORIZON_TURNS: u64 = 4;
-const INFORMED_RETURN_HORIZON_TURNS: u64 = 1;
-/// How many finished conversations predict the length of the next.
-const LENGTHS_KEPT: usize = 9;
-
-/// A conversation's place in line. Lower is older.
-pub type SeatId = u64;
-
-/// What a conversation says of its next request.
-#[derive(Clone, Copy, Debug)]
-pub struct Ask {
-    pub tokens: u64,
-    /// The start that it shares with the others, which the cache holds once.
-    pub head_tokens: u64,
-    pub window_tokens: u64,
-}
+/// Each turn moves a conversation back in line, so that long ones don't begin last and then end alone.
+/// It is passed by a limited number of later ones, so none starves.
+const PLACES_PER_TURN: u64 = 3;
 
 #[derive(Debug, Default, PartialEq)]
 pub struct Decision {
     /// Each seat that may send now, and its engine.
     pub admitted: Vec<(SeatId, usize)>,
-    /// When a rate limit will allow more.
+    /// When time alone may change the decision.
     pub again_at: Option<Duration>,
 }
 
@@ -51,48 +42,16 @@ pub struct Admission {
     is_cache_aware: bool,
     requests: Pace,
     tokens: Pace,
-    rooms: Vec<Room>,
+    engines: Vec<Engine>,
     seats: BTreeMap<SeatId, Seat>,
-    /// The tokens that one turn adds to a conversation, on average.
-    growth: Option<u64>,
-    /// How many turns the latest finished conversations had.
-    lengths: VecDeque<u64>,
+    habits: Habits,
 }
 
-struct Seat {
-    phase: Phase,
-    engine: Option<usize>,
-    is_resident: bool,
-    tokens: u64,
-    head_tokens: u64,
-    /// How much of it the cache should hold.
-    warm_tokens: u64,
-    /// The most that its engine's residents have taken since its last reply.
-    peak_load: Load,
-    last_asked_tokens: u64,
-    turns: u64,
-    /// Since when it could have come back, but for residents that were running tools.
-    held_since: Option<Duration>,
-    /// How long its last two turns' tools took.
-    absences: [Duration; 2],
-}
-
-#[derive(Clone, Copy, PartialEq)]
-enum Phase {
-    Waiting,
-    Flying,
-    /// Running tools, since this time.
-    Away(Duration),
-}
-
-impl Seat {
-    fn own_tokens(&self) -> u64 {
-        self.tokens.saturating_sub(self.head_tokens)
-    }
-
-    fn lives_in(&self, engine: usize) -> bool {
-        self.is_resident && self.engine == Some(engine)
-    }
+#[derive(Default)]
+struct Engine {
+    is_down: bool,
+    cache: Cache,
+    costs: Costs,
 }
 
 impl Admission {
@@ -102,10 +61,9 @@ impl Admission {
             is_cache_aware: config.cache_aware,
             requests: Pace::new(config.requests_per_minute),
             tokens: Pace::new(config.tokens_per_minute),
-            rooms: (0..engines).map(|_| Room::default()).collect(),
+            engines: (0..engines).map(|_| Engine::default()).collect(),
             seats: BTreeMap::new(),
-            growth: None,
-            lengths: VecDeque::new(),
+            habits: Habits::default(),
         }
     }
 
@@ -113,198 +71,130 @@ impl Admission {
         self.seats.is_empty()
     }
 
-    pub fn ask(&mut self, id: SeatId, Ask { tokens, head_tokens, window_tokens }: Ask, now: Duration) {
-        self.rooms.iter_mut().for_each(|room| room.hold_at_least(window_tokens));
-        let new = || Seat {
-            phase: Phase::Waiting,
-            engine: None,
-            is_resident: false,
-            tokens,
-            head_tokens,
-            warm_tokens: 0,
-            peak_load: Load::default(),
-            last_asked_tokens: tokens,
-            turns: 0,
-            held_since: None,
-            absences: Default::default(),
-        };
-        let seat = self.seats.entry(id).or_insert_with(new);
-        if let Phase::Away(since) = seat.phase {
-            seat.absences = [now.saturating_sub(since), seat.absences[0]];
-        }
-        match tokens.checked_sub(seat.last_asked_tokens) {
-            Some(0) => {}
-            Some(grown) => self.growth = Some(self.growth.map_or(grown, |growth| (7 * growth + grown) / 8)),
+    pub fn ask(&mut self, id: SeatId, ask: Ask, now: Duration) {
+        self.engines.iter_mut().for_each(|engine| engine.cache.expect(ask));
+        // One that left for its check may be back.
+        let home = || self.engines.iter().position(|engine| engine.cache.has_seen(id));
+        let seat = self.seats.entry(id).or_insert_with(|| Seat::new(ask, home()));
+        let growth = ask.tokens.checked_sub(seat.ask.tokens);
+        match (growth, seat.phase, seat.engine) {
+            (Some(growth @ 1..), Phase::Away { since, errand }, _) => {
+                self.habits.note_turn(errand, now.saturating_sub(since), growth);
+            }
             // It was compacted, and starts anew.
-            None => seat.warm_tokens = 0,
+            (None, _, Some(engine)) => self.engines[engine].cache.disown(id),
+            _ => {}
         }
-        (seat.phase, seat.tokens, seat.last_asked_tokens) = (Phase::Waiting, tokens, tokens);
+        seat.wait(ask);
     }
 
     pub fn finish(&mut self, id: SeatId, served: Option<Served>, now: Duration) {
-        let Some(engine) = self.seats.get(&id).filter(|seat| seat.phase == Phase::Flying).and_then(|seat| seat.engine)
-        else {
-            return;
-        };
-        let Some(seat) = self.seats.get_mut(&id) else { return };
-        seat.phase = Phase::Away(now);
+        let Some(seat) = self.seats.get_mut(&id).filter(|seat| seat.phase == Phase::Flying) else { return };
+        seat.go_away(served, now);
+        let Some(Engine { cache, costs, .. }) = seat.engine.map(|engine| &mut self.engines[engine]) else { return };
         if let Some(served) = served {
-            self.tokens.settle(seat.tokens, served.usage.total_tokens());
-            self.rooms[engine].learn(served, seat.warm_tokens, seat.head_tokens, std::mem::take(&mut seat.peak_load));
-            (seat.tokens, seat.warm_tokens, seat.turns) =
-                (served.usage.total_tokens(), served.usage.input_tokens, seat.turns + 1);
+            self.tokens.settle(seat.ask.tokens, served.usage.total_tokens());
+            costs.learn(served, cache.tokens_read(id, served.usage));
+            cache.learn(id, served, costs);
         }
+        cache.release(id, served.map(|served| served.usage));
     }
 
     pub fn leave(&mut self, id: SeatId) {
-        if let Some(seat) = self.seats.remove(&id).filter(|seat| seat.turns > 0) {
-            self.lengths.push_front(seat.turns);
-            self.lengths.truncate(LENGTHS_KEPT);
+        let Some(seat) = self.seats.remove(&id) else { return };
+        self.habits.note_end(seat.turns);
+        for engine in &mut self.engines {
+            engine.cache.release(id, None);
+            engine.cache.forget_evicted(|owner| !self.seats.contains_key(&owner));
         }
     }
 
     pub fn observe(&mut self, engine: usize, metrics: &Metrics) {
-        let flying = self.load(engine, |seat| seat.phase == Phase::Flying);
-        self.rooms[engine].observe(metrics, flying);
+        self.engines[engine].cache.observe(metrics);
     }
 
     /// An engine that goes down loses its cache, so its conversations are free to go anywhere.
     pub fn set_up(&mut self, engine: usize, is_up: bool) {
-        self.rooms[engine].is_down = !is_up;
-        for seat in self.seats.values_mut().filter(|seat| !is_up && seat.engine == Some(engine)) {
-            (seat.engine, seat.is_resident, seat.warm_tokens) = (None, false, 0);
+        self.engines[engine].is_down = !is_up;
+        if !is_up {
+            self.engines[engine].cache.clear();
+            self.seats.values_mut().for_each(|seat| seat.engine = seat.engine.filter(|own| *own != engine));
         }
     }
 
     pub fn decide(&mut self, now: Duration) -> Decision {
-        (0..self.rooms.len()).for_each(|engine| self.make_room(engine, now));
-        let mut flying: Vec<_> = (0..self.rooms.len())
-            .map(|engine| self.load(engine, |seat| seat.phase == Phase::Flying).residents)
-            .collect();
-        let mut is_open: Vec<_> = self.rooms.iter().map(|room| !room.is_down).collect();
-        let waiting: Vec<_> =
-            self.seats.iter().filter(|(_, seat)| seat.phase == Phase::Waiting).map(|(id, _)| *id).collect();
         let mut decision = Decision::default();
-        for id in waiting {
+        // An engine that turns a conversation away takes none from behind it, so that none starves.
+        let mut is_full = vec![false; self.engines.len()];
+        for id in self.line() {
             let ready_at = self.requests.ready_at().max(self.tokens.ready_at());
             if ready_at > now {
                 decision.again_at = Some(ready_at);
-                break;
+                return decision;
             }
-            let Some(engine) = self.place(id, &flying, &mut is_open) else { continue };
-            if self.holds_back(id, engine, now) {
-                is_open[engine] = false;
-                continue;
-            }
+            let Some(engine) = self.place(id, &mut is_full, now) else { continue };
             let Some(seat) = self.seats.get_mut(&id) else { continue };
-            (seat.phase, seat.engine, seat.is_resident, seat.held_since) = (Phase::Flying, Some(engine), true, None);
+            if let Some(former) = seat.engine.filter(|former| *former != engine) {
+                self.engines[former].cache.disown(id);
+            }
+            seat.admit(engine);
             self.requests.spend(1, now);
-            self.tokens.spend(seat.tokens, now);
-            flying[engine] += 1;
+            self.tokens.spend(seat.ask.tokens, now);
+            let Engine { cache, costs, .. } = &mut self.engines[engine];
+            cache.hold(id, seat.ask.tokens + costs.reply_tokens());
             decision.admitted.push((id, engine));
         }
-        for engine in 0..self.rooms.len() {
-            let load = self.load(engine, |_| true);
-            for seat in
-                self.seats.values_mut().filter(|seat| seat.lives_in(engine) && seat.peak_load.tokens < load.tokens)
-            {
-                seat.peak_load = load;
-            }
+        for (engine, is_full) in self.engines.iter_mut().zip(is_full) {
+            engine.cache.is_in_demand = is_full;
         }
+        decision.again_at = self.next_look(now);
         decision
     }
 
-    /// The engine that takes this seat's request now. One that turns it away takes no younger newcomer either.
-    fn place(&mut self, id: SeatId, flying: &[usize], is_open: &mut [bool]) -> Option<usize> {
-        let seat = &self.seats[&id];
-        let has_slot = |engine: &usize| flying[*engine] < self.max_concurrent;
-        if seat.is_resident {
-            return seat.engine.filter(has_slot);
+    /// Those that wait, with the cached ones first.
+    fn line(&self) -> Vec<SeatId> {
+        let waiting = self.seats.iter().filter(|(_, seat)| seat.phase == Phase::Waiting);
+        let mut line: Vec<_> = waiting.map(|(id, _)| *id).collect();
+        if self.is_cache_aware {
+            line.sort_by_cached_key(|id| (!self.is_cached(*id), id + self.seats[id].turns * PLACES_PER_TURN));
         }
-        let choices = (0..self.rooms.len())
-            .filter(|engine| is_open[*engine] && seat.engine.is_none_or(|own| own == *engine))
-            .filter(has_slot);
-        let (fitting, full): (Vec<_>, Vec<_>) = choices.partition(|&engine| self.fits(id, engine));
-        let emptiest = fitting
-            .into_iter()
-            .min_by_key(|&engine| self.load(engine, |_| true).tokens * 1000 / self.rooms[engine].budget().max(1));
-        for engine in full.into_iter().filter(|_| emptiest.is_none()) {
-            is_open[engine] = false;
-            self.rooms[engine].is_in_demand = true;
-        }
-        emptiest
+        line
     }
 
-    /// The cache evicts what was used longest ago, so a large prompt would push out a resident that is
-    /// running tools before a conversation that has just ended. It waits, for a while, until all are in flight.
-    fn holds_back(&mut self, id: SeatId, engine: usize, now: Duration) -> bool {
-        let is_exposed =
-            self.is_cache_aware && self.seats.values().any(|seat| seat.lives_in(engine) && seat.phase != Phase::Flying);
-        let is_large =
-            |seat: &&mut Seat| !seat.is_resident && self.growth.is_some_and(|growth| seat.own_tokens() > 2 * growth);
-        self.seats.get_mut(&id).filter(is_large).is_some_and(|seat| {
-            is_exposed
-                && now - *seat.held_since.get_or_insert(now) < self.rooms[engine].time_worth_waiting(seat.own_tokens())
-        })
+    fn is_cached(&self, id: SeatId) -> bool {
+        self.seats[&id].engine.is_some_and(|engine| self.engines[engine].cache.has(id))
     }
 
-    /// Pauses the youngest residents until the rest fit, and those that stay away so long that the room is better used.
-    fn make_room(&mut self, engine: usize, now: Duration) {
-        let room = &mut self.rooms[engine];
-        room.is_in_demand = false;
-        // What a resident may have added by the time it can next be paused. Most have sent this turn's already.
-        let margin = self.growth.unwrap_or(0) / 4;
-        let mut used = None;
-        for seat in self.seats.values_mut().filter(|seat| self.is_cache_aware && seat.lives_in(engine)) {
-            let with_it = used.unwrap_or(seat.head_tokens) + seat.own_tokens() + margin;
-            let is_gone = matches!(seat.phase, Phase::Away(since) if now.saturating_sub(since).max(seat.absences[0].min(seat.absences[1])) > room.time_worth_waiting(seat.own_tokens()));
-            if is_gone || (used.is_some() && with_it > room.budget() && seat.phase != Phase::Flying) {
-                (seat.is_resident, seat.warm_tokens) = (false, 0);
-            } else {
-                used = Some(with_it);
-            }
-        }
-    }
-
-    /// Whether the residents and this seat would fit for the next few turns, less those that should end by then.
-    fn fits(&self, id: SeatId, engine: usize) -> bool {
-        let (room, newcomer) = (&self.rooms[engine], &self.seats[&id]);
-        let residents: Vec<_> = self.seats.values().filter(|seat| seat.lives_in(engine)).collect();
-        if !self.is_cache_aware || residents.is_empty() {
-            return true;
-        }
-        // Until a turn has been seen, one is taken to be as large as the prompt's head.
-        let growth = self.growth.unwrap_or(newcomer.head_tokens);
-        let seats: Vec<_> = residents
-            .iter()
-            .copied()
-            .chain([newcomer])
-            .map(|seat| (seat.own_tokens(), self.turns_left(seat)))
-            .collect();
-        let size_after = |turns: u64| {
-            seats.iter().filter(|(_, left)| turns <= *left).map(|(tokens, _)| tokens + turns * growth).sum::<u64>()
+    /// The engine that takes this seat's request now: its own if possible, or the one with the fewest conversations.
+    fn place(&self, id: SeatId, is_full: &mut [bool], now: Duration) -> Option<usize> {
+        let own = self.seats[&id].engine;
+        let needs_room = self.is_cache_aware && !self.is_cached(id);
+        let is_open = |&place: &usize| {
+            let Engine { is_down, cache, .. } = &self.engines[place];
+            // One that has to be read again can be read anywhere.
+            let may_go_there = needs_room || own.is_none_or(|own| own == place);
+            may_go_there && !is_down && !is_full[place] && cache.in_flight() < self.max_concurrent
         };
-        let horizon = match (self.lengths.is_empty(), newcomer.turns) {
-            (true, 0) => HORIZON_TURNS,
-            (true, _) => RETURN_HORIZON_TURNS,
-            (false, 0) => INFORMED_HORIZON_TURNS,
-            (false, _) => INFORMED_RETURN_HORIZON_TURNS,
-        };
-        room.allows(seats.len()) && (0..=horizon).all(|turns| newcomer.head_tokens + size_after(turns) <= room.budget())
+        let open = Vec::from_iter((0..self.engines.len()).filter(is_open));
+        let conversations = |engine: usize| self.seats.values().filter(|seat| seat.engine == Some(engine)).count();
+        let fitting = open.iter().copied().filter(|&engine| !needs_room || self.fits(id, engine, now));
+        let chosen = fitting.min_by_key(|&engine| (own != Some(engine), conversations(engine)));
+        if chosen.is_none() {
+            open.into_iter().for_each(|engine| is_full[engine] = true);
+        }
+        chosen
     }
 
-    /// By the middle one of the finished conversations that got as far as this one has.
-    fn turns_left(&self, seat: &Seat) -> u64 {
-        let mut longer: Vec<_> = self.lengths.iter().copied().filter(|length| *length > seat.turns).collect();
-        longer.sort_unstable();
-        longer.get(longer.len() / 2).map_or(u64::MAX, |length| length - seat.turns)
+    fn fits(&self, newcomer: SeatId, engine: usize, now: Duration) -> bool {
+        let Engine { cache, costs, .. } = &self.engines[engine];
+        Room { cache, costs, habits: &self.habits, seats: &self.seats, now }.takes(&self.seats[&newcomer])
     }
 
-    /// What some of an engine's residents take of its cache.
-    fn load(&self, engine: usize, counts: impl Fn(&Seat) -> bool) -> Load {
-        let residents = || self.seats.values().filter(|seat| seat.lives_in(engine) && counts(seat));
-        let head_tokens = residents().map(|seat| seat.head_tokens).max().unwrap_or(0);
-        Load { residents: residents().count(), tokens: head_tokens + residents().map(Seat::own_tokens).sum::<u64>() }
+    /// A conversation that stays away stops being worth keeping, and no message says when.
+    fn next_look(&self, now: Duration) -> Option<Duration> {
+        let full = self.engines.iter().filter(|engine| engine.cache.is_in_demand);
+        let payback = full.filter_map(|engine| engine.costs.payback(engine.cache.capacity())).min()?;
+        Some(now + (payback / 10).max(Duration::from_millis(50)))
     }
 }
 
