@@ -53,6 +53,35 @@ fn doctor_names_the_missing_flag() {
 }
 
 #[test]
+fn doctor_says_what_would_make_the_engine_faster() {
+    let findings = |is_serial: bool, metrics: &'static str| {
+        let (turn, together) = (std::sync::Mutex::new(()), Gate::default());
+        let server = Server::start(move |request, stream| match request.path.as_str() {
+            "/v1/models" => respond(stream, 200, "", MODELS),
+            "/metrics" => respond(stream, 200, "", metrics),
+            _ if request.is_warm_up() => {
+                let _turn = is_serial.then(|| turn.lock().unwrap());
+                respond(stream, 200, "", &thought("1"));
+                together.meet(if is_serial { 1 } else { 8 });
+                std::thread::sleep(std::time::Duration::from_millis(400));
+                let end = json!({"choices": [{"delta": {}, "finish_reason": "length"}]});
+                std::io::Write::write_all(stream, format!("data: {end}\n\ndata: [DONE]\n\n").as_bytes()).unwrap();
+            }
+            _ => send(stream, &request, call("read_file", json!({"path": "hello.txt"}))),
+        });
+        let report = Project::new(&[]).env("BRANT_ENGINE__URL", &server.url).brant(&["doctor", "--json"]).json(0);
+        ["batching", "room"].map(|name| {
+            let found = report["findings"].as_array().unwrap().iter().find(|finding| finding["name"] == name);
+            found.unwrap()["fix"].as_str().unwrap_or_default().to_owned()
+        })
+    };
+    let [batching, room] = findings(true, "vllm:cache_config_info{kv_cache_size_tokens=\"300000\"} 1");
+    assert!(batching.contains("--max-num-seqs") && room.contains("--kv-offloading-size"), "{batching} {room}");
+    let offloaded = "sglang:max_total_num_tokens 300000\nsglang:hicache_host_total_tokens 900000";
+    assert_eq!(findings(false, offloaded), ["", ""]);
+}
+
+#[test]
 fn doctor_goes_on_past_an_engine_that_is_not_there() {
     let stranger = Server::start(|_, stream| respond(stream, 404, "", ""));
     let ran =

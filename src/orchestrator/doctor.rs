@@ -4,22 +4,16 @@ use std::path::Path;
 use std::time::Duration;
 
 use serde::Serialize;
-use serde_json::json;
 use tokio_util::sync::CancellationToken;
 
 use super::check_trial::{CheckTrial, Setting};
 use super::handle::{Options, Orchestrator};
-use crate::engine::{Client, Labels, Model};
-use crate::model::{Code, Failure, NoticeCode, OrFail, Result, SandboxLevel, random_hex};
-use crate::protocols::arguments::parse_object;
-use crate::protocols::chat::{Message, Request, ToolChoice, Transcript};
-use crate::protocols::stream::Reply;
+use crate::engine::Client;
+use crate::model::{Code, Failure, NoticeCode, OrFail, Result, SandboxLevel};
 use crate::protocols::text::headline;
 use crate::sandbox::{Command, Sandbox};
 
-const REPLY_TIME: Duration = Duration::from_secs(180);
-const TOOL_FLAGS: &str = "Start vLLM with --enable-auto-tool-choice and your model's --tool-call-parser, \
-    which is qwen3_coder for Qwen3.8. llama.cpp needs --jinja.";
+const COMMAND_TIME: Duration = Duration::from_secs(180);
 
 /// The result of one of [`Orchestrator::diagnose`]'s trials.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -51,15 +45,15 @@ pub enum Health {
 }
 
 impl Finding {
-    fn ok(name: &'static str, detail: impl Into<String>) -> Self {
+    pub(super) fn ok(name: &'static str, detail: impl Into<String>) -> Self {
         Self { name, status: Health::Ok, detail: detail.into(), fix: None, settings: Vec::new() }
     }
 
-    fn warning(name: &'static str, detail: impl Into<String>, fix: &str) -> Self {
+    pub(super) fn warning(name: &'static str, detail: impl Into<String>, fix: &str) -> Self {
         Self { name, status: Health::Warning, detail: detail.into(), fix: Some(fix.to_owned()), settings: Vec::new() }
     }
 
-    fn failed(name: &'static str, Failure { message, hint, .. }: Failure) -> Self {
+    pub(super) fn failed(name: &'static str, Failure { message, hint, .. }: Failure) -> Self {
         Self { name, status: Health::Failed, detail: message, fix: Some(hint), settings: Vec::new() }
     }
 }
@@ -86,7 +80,7 @@ fn check_findings(check: &str, trial: Result<CheckTrial>) -> Vec<Finding> {
 
 impl Orchestrator {
     /// Tries git, the sandbox, the project's check and each engine for work in `dir`.
-    /// It makes two short model calls to each engine.
+    /// It makes ten short model calls to each engine.
     pub async fn diagnose(&self, dir: &Path) -> Result<Vec<Finding>> {
         let config = self.config();
         let mut findings = Vec::from_iter(
@@ -160,7 +154,7 @@ impl Orchestrator {
             let mut worktree = git.lease().await?;
             worktree.check_out(&base.commit, None, &host).await?;
             let log = git.repo.state.join("log");
-            let command = Command::new("touch a && git status", REPLY_TIME, log);
+            let command = Command::new("touch a && git status", COMMAND_TIME, log);
             let sandbox = Sandbox::start(&host, &worktree.spec(&host)).await?;
             let (output, sandbox) = sandbox.run(&command, &CancellationToken::new()).await?;
             if let Some(sandbox) = sandbox {
@@ -193,129 +187,5 @@ impl Orchestrator {
                 "Remove sandbox.mode.",
             ),
         })
-    }
-
-    async fn try_engine(&self, client: &Client, model: &Model, findings: &mut Vec<Finding>) {
-        let window = model.known_window().map(|tokens| format!(", with a window of {tokens} tokens"));
-        let serves = format!("{} serves {}{}", client.address(), model.name, window.unwrap_or_default());
-        findings.push(match (model.context_tokens, model.guesses.first()) {
-            (_, Some(guess)) => Finding::warning("engine", serves, &format!("Note that {}.", guess.message)),
-            (..16_000, _) => {
-                Finding::warning("engine", serves, "Tasks need 16K tokens or more: raise vLLM's --max-model-len.")
-            }
-            _ => Finding::ok("engine", serves),
-        });
-        let before = client.metrics().await;
-        let (first, second) = match self.round_trip(client, model, findings).await {
-            Ok(replies) => replies,
-            Err(failure) => return findings.push(Finding::failed("tool_calls", failure)),
-        };
-        if first.text.contains("</think>") {
-            let fix = "Start vLLM with your model's --reasoning-parser, which is qwen3 for Qwen3.8.";
-            findings.push(Finding::warning("reasoning", "the model's thinking comes mixed with its words", fix));
-        }
-        let cached = second.usage.map_or(0, |usage| usage.cached_tokens);
-        let mut has_hits = false;
-        // vLLM counts a request a moment after it has answered it.
-        for _ in (0..10).filter(|_| cached == 0 && before.is_some()) {
-            has_hits = client.metrics().await.zip(before).is_some_and(|(now, then)| now.cache_hits > then.cache_hits);
-            if has_hits {
-                break;
-            }
-            tokio::time::sleep(Duration::from_millis(100)).await;
-        }
-        findings.push(match (cached, has_hits, before) {
-            (1.., ..) => Finding::ok("prefix_cache", format!("{cached} tokens of the second request were cached")),
-            (0, true, _) => Finding::warning(
-                "prefix_cache",
-                "the cache works, but replies don't say what was cached, so brant can't see its misses",
-                "Start vLLM with --enable-prompt-tokens-details.",
-            ),
-            (0, false, Some(_)) => Finding::warning(
-                "prefix_cache",
-                "nothing was cached, so every turn reads its whole conversation again",
-                "Start vLLM with --enable-prefix-caching.",
-            ),
-            (0, false, None) => Finding::warning(
-                "prefix_cache",
-                "the server shows no sign of a cache",
-                "Start vLLM with --enable-prefix-caching --enable-prompt-tokens-details.",
-            ),
-        });
-        findings.push(match before.and_then(|metrics| metrics.cache_tokens) {
-            Some(size) => Finding::ok("metrics", format!("a cache of {size} tokens")),
-            None => Finding::warning(
-                "metrics",
-                "/metrics doesn't give the cache's size, so brant has to find it by trial",
-                "Use vLLM, without --disable-log-stats, and let /metrics through any proxy.",
-            ),
-        });
-    }
-
-    /// Has the model call a tool, and sends the result back.
-    async fn round_trip(&self, client: &Client, model: &Model, findings: &mut Vec<Finding>) -> Result<(Reply, Reply)> {
-        let parameters = json!({"type": "object", "properties": {"path": {"type": "string"}}, "required": ["path"]});
-        let tools = json!([{"type": "function", "function": {"name": "read_file", "description": "Read a file.", "parameters": parameters}}]);
-        let tools = serde_json::value::to_raw_value(&tools).or_fail(Code::Crashed, "the tool")?;
-        let config = &self.config().engine;
-        let ask = async |messages: &Transcript| {
-            let mut dialect = model.dialect.clone();
-            loop {
-                let request = Request {
-                    model: &model.name,
-                    messages,
-                    tools: &tools,
-                    tool_choice: ToolChoice::Free,
-                    effort: &config.reasoning_effort,
-                    is_effort_chosen: config.is_effort_chosen(),
-                    dialect: &dialect,
-                    extra: &config.extra,
-                };
-                let mut go_on = |reply: &Reply| reply.reasoning.len() + reply.text.len() < 16_000;
-                let reply =
-                    tokio::time::timeout(REPLY_TIME, client.complete(request.to_json(), Labels::default(), &mut go_on));
-                match reply.await.or_fail(Code::EngineFailed, "no reply in three minutes")? {
-                    Ok(reply) => return Ok(reply),
-                    Err(fault) => {
-                        let failure = fault.into_failure();
-                        dialect = request.plainer_after(&failure).ok_or(failure)?;
-                    }
-                }
-            }
-        };
-        // Hybrid models cache in blocks of some thousand tokens.
-        let filler = " a".repeat(4096.min(model.context_tokens / 4) as usize);
-        let mut messages = Transcript::default();
-        messages.push(Message::System(format!("Ignore this line: {}{filler}\nYou are a coding agent.", random_hex(8))));
-        messages.push(Message::User(
-            "Call read_file with the path hello.txt, and then say what the file holds.".to_owned(),
-        ));
-        let first = ask(&messages).await?;
-        let call = first.calls.first().filter(|call| call.name == "read_file" && parse_object(&call.arguments).is_ok());
-        let (reasoning, text) = (first.reasoning.clone(), first.text.clone());
-        messages.push(Message::Assistant { reasoning, text, calls: Vec::from_iter(call.cloned()) });
-        messages.push(match call {
-            Some(call) => Message::Tool { call_id: call.id.clone(), text: "Hello.".to_owned() },
-            None => Message::User("Say OK.".to_owned()),
-        });
-        let second = ask(&messages).await?;
-        let came_as_text = [&first.text, &first.reasoning].iter().any(|text| text.contains("<tool_call>"));
-        findings.push(match call {
-            Some(_) => Finding::ok("tool_calls", "the model called a tool, and the server took its result"),
-            None if came_as_text => Finding::warning(
-                "tool_calls",
-                "the model's call came as text, which the server did not parse",
-                TOOL_FLAGS,
-            ),
-            None => {
-                let message = format!("the model was asked to call a tool, and said: {}", headline(&first.text, 100));
-                Finding::failed(
-                    "tool_calls",
-                    Failure::new(Code::BadReplies, message)
-                        .hint(format!("Use a model that can call tools. {TOOL_FLAGS}")),
-                )
-            }
-        });
-        Ok((first, second))
     }
 }

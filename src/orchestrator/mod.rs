@@ -10,6 +10,7 @@ mod crashes;
 mod dispatch;
 mod doctor;
 mod draft;
+mod engine_trial;
 mod evolve;
 mod fleet;
 mod handle;
