@@ -85,16 +85,39 @@ fn a_culprit_goes_back_while_the_round_goes_on() {
         ("b", 0) => write("b.txt", "right\n"),
         _ => say("Done."),
     });
-    let news = project.top.join("news");
-    std::fs::create_dir(&news).unwrap();
-    let project = project
-        .env("NEWS", news.display())
-        .env("BRANT_SANDBOX__ENV", "['NEWS']")
-        .env("BRANT_SANDBOX__WRITE", json!([news]));
+    let project = with_news(project);
     // Together they fail at once, and `b` alone passes only once the worker of `a` has heard.
     let wait = "until test -e $NEWS/heard; do sleep 0.05; done";
     let check = format!("! git grep -n wrong && if test -e b.txt; then {wait}; fi");
     project.env("BRANT_PROJECT__CHECK_TIMEOUT_SECS", 60).plan(format!("check = '{check}'\n{TWO}")).json(0);
+}
+
+/// A folder that every command may write, as `$NEWS`.
+fn with_news(project: Project) -> Project {
+    let news = project.top.join("news");
+    std::fs::create_dir(&news).unwrap();
+    project.env("NEWS", news.display()).env("BRANT_SANDBOX__ENV", "['NEWS']").env("BRANT_SANDBOX__WRITE", json!([news]))
+}
+
+#[test]
+fn a_task_that_is_named_by_mistake_survives_one_flaky_run() {
+    let project =
+        together(Project::new(&[]), 2, |request| steps(request, &[write(&format!("{}.txt", request.task()), "x")]));
+    let check =
+        "if test -e a.txt; then echo b.txt:1:1: error: no; false; elif test -e b.txt; then ! mkdir $NEWS/flaked; fi";
+    let outcome = with_news(project).env("BRANT_BUDGET__RETURNS", 0).plan(format!("check = '{check}'\n{TWO}")).json(1);
+    assert_eq!(statuses(&outcome), ["a=check_failed", "b=completed"]);
+}
+
+#[test]
+fn a_check_that_breaks_for_an_outside_reason_blames_nobody() {
+    let project = together(Project::new(&[]), 2, |request| steps(request, &[bash("touch $NEWS/down; mktemp -p .")]));
+    let project = with_news(project);
+    let outcome = project.plan(format!("check = '! test -e $NEWS/down'\n{TWO}")).json(1);
+    assert_eq!(outcome["error"]["code"], "base_check_failed");
+    std::fs::remove_file(project.top.join("news/down")).unwrap();
+    project.brant(&["resume", text(&outcome["id"]), "--json"]).json(0);
+    assert_eq!(project.engine.requests().len(), 4);
 }
 
 const TWO: &str = "task = [{name = 'a', prompt = 'a'}, {name = 'b', prompt = 'b'}]";

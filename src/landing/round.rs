@@ -122,7 +122,7 @@ impl Trial {
 
     async fn judge_on_green(&self, mut merged: Vec<Merged>, round: &mut Round) -> Result<()> {
         let mut culprit = None;
-        let mut may_sift = merged.len() > 1 && !self.is_rebuilding;
+        let mut may_sift = !self.is_rebuilding;
         while !merged.is_empty() {
             let failed = match self.prove(&merged).await? {
                 Ok(proof) => {
@@ -134,7 +134,8 @@ impl Trial {
             let is_plans = self.executor.job.request.check.as_ref() == Some(&failed.command);
             if std::mem::take(&mut may_sift) && is_plans {
                 let mut units: Vec<_> = merged.iter().map(|(unit, _)| unit.clone()).collect();
-                let culprits = self.sift(&units, &failed).await?;
+                self.require_green_tip(&units, &failed).await?;
+                let culprits = if units.len() > 1 { self.sift(&units, &failed).await? } else { Vec::new() };
                 if !culprits.is_empty() {
                     units.retain(|unit| !culprits.contains(&unit.member));
                     let left_out;

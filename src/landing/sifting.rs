@@ -6,7 +6,8 @@
 use futures_util::future::{try_join, try_join_all};
 
 use super::round::{Trial, Unit};
-use crate::model::{Build, CheckResult, Oid, Result};
+use crate::job::check_failure;
+use crate::model::{Build, CheckResult, Code, Diagnostic, Failure, Oid, Result};
 
 /// More parts find one culprit sooner, at the price of more checks.
 const PARTS: usize = 4;
@@ -19,13 +20,14 @@ impl Trial {
     }
 
     async fn sift_into(&self, units: &[Unit], failed: &CheckResult, parts_of_rest: usize) -> Result<Vec<usize>> {
+        if let [unit] = units {
+            return self.confirm(unit, &failed.command).await.map(Vec::from_iter);
+        }
         let findings = self.executor.findings_of(failed).await?;
-        let is_named = |file: &String| findings.iter().any(|finding| finding.path == *file);
-        let is_suspect = |unit: &Unit| units.len() == 1 || unit.pieces.iter().flat_map(|it| &it.files).any(is_named);
-        let (suspects, rest): (Vec<_>, Vec<_>) = units.iter().cloned().partition(is_suspect);
+        let (suspects, rest): (Vec<_>, Vec<_>) = units.iter().cloned().partition(|unit| is_named(unit, &findings));
         let parts = if suspects.is_empty() { PARTS } else { parts_of_rest };
         let (among_suspects, among_rest) = try_join(
-            try_join_all(suspects.into_iter().map(|unit| self.try_suspect(unit, &failed.command))),
+            try_join_all(suspects.iter().map(|unit| self.try_suspect(unit, &failed.command))),
             try_join_all(rest.chunks(rest.len().div_ceil(parts).max(1)).map(|it| self.try_part(it, &failed.command))),
         )
         .await?;
@@ -40,12 +42,44 @@ impl Trial {
         }
     }
 
-    /// A failure has pointed at the unit already. It is blamed only if it fails again, alone and on a clean build.
-    async fn try_suspect(&self, unit: Unit, command: &String) -> Result<Option<usize>> {
-        let Some(top) = self.top_of(std::slice::from_ref(&unit)).await? else { return Ok(None) };
-        let Err(failed) = self.executor.prove(&top, &[command], Build::Clean).await? else { return Ok(None) };
-        (self.turn_away)(self.blame(&self.tip, unit.pieces, failed, |_| true).await?);
-        Ok(Some(unit.member))
+    /// A failure has named the unit's files. A second that does so, for the unit alone, is enough to blame it.
+    async fn try_suspect(&self, unit: &Unit, command: &String) -> Result<Option<usize>> {
+        let Some(failed) = self.failure_alone(unit, command).await? else { return Ok(None) };
+        match is_named(unit, &self.executor.findings_of(&failed).await?) {
+            true => self.condemn(unit, failed).await.map(Some),
+            false => self.confirm(unit, command).await,
+        }
+    }
+
+    /// The unit has failed once alone.
+    async fn confirm(&self, unit: &Unit, command: &String) -> Result<Option<usize>> {
+        let Some(failed) = self.failure_alone(unit, command).await? else { return Ok(None) };
+        self.condemn(unit, failed).await.map(Some)
+    }
+
+    async fn failure_alone(&self, unit: &Unit, command: &String) -> Result<Option<CheckResult>> {
+        let Some(top) = self.top_of(std::slice::from_ref(unit)).await? else { return Ok(None) };
+        Ok(self.executor.prove(&top, &[command], Build::Clean).await?.err())
+    }
+
+    async fn condemn(&self, unit: &Unit, failed: CheckResult) -> Result<usize> {
+        (self.turn_away)(self.blame(&self.tip, unit.pieces.clone(), failed, |_| true).await?);
+        Ok(unit.member)
+    }
+
+    /// A failure that names none of the work may have a cause outside it, such as a database that has gone down.
+    /// Then every task would be blamed, and no worker could help.
+    pub(super) async fn require_green_tip(&self, units: &[Unit], failed: &CheckResult) -> Result<()> {
+        let findings = self.executor.findings_of(failed).await?;
+        let check_tip = || self.executor.check(&failed.command, &self.tip, Build::Warm);
+        if units.iter().any(|unit| is_named(unit, &findings)) || check_tip().await?.passed {
+            return Ok(());
+        }
+        let again = self.executor.check(&failed.command, &self.tip, Build::Clean).await?;
+        let message = check_failure(&again).at("on files that had passed it").message;
+        let fix = "Mend what it needs, and `brant resume`. The work is kept.";
+        let failure = Failure::new(Code::BaseCheckFailed, message).hint(format!("The log is {}. {fix}", again.log.display()));
+        if again.passed { Ok(()) } else { Err(failure) }
     }
 
     /// The tip with these units on top, unless they merge only with the others.
@@ -55,4 +89,8 @@ impl Trial {
         let stacked: Result<Vec<_>, _> = stacked.into_iter().collect();
         Ok(stacked.ok().and_then(|mut stacked| stacked.pop()).map(|stacked| stacked.top))
     }
+}
+
+fn is_named(unit: &Unit, findings: &[Diagnostic]) -> bool {
+    unit.pieces.iter().any(|piece| findings.iter().any(|finding| piece.files.contains(&finding.path)))
 }

@@ -161,9 +161,13 @@ async fn try_batching(client: &Client, model: &Model) -> Option<Finding> {
         let mut go_on = |_: &Reply| began.get_or_insert_with(Instant::now).elapsed() < REPLY_TIME;
         let reply = client.complete(vec![request.to_string().into()], Labels::default(), &mut go_on);
         tokio::time::timeout(REPLY_TIME, reply).await.ok()?.ok()?;
-        Some(began?..Instant::now()).filter(|writing| writing.end - writing.start > TELLING_REPLY)
+        Some(began?..Instant::now())
     };
-    let writings: Vec<_> = join_all((0..AT_ONCE).map(ask)).await.into_iter().collect::<Option<_>>()?;
+    // A server with too few slots may refuse the rest.
+    let writings: Vec<_> = join_all((0..AT_ONCE).map(ask)).await.into_iter().flatten().collect();
+    if writings.iter().any(|writing| writing.end - writing.start < TELLING_REPLY) {
+        return None;
+    }
     let at_once = |moment: Instant| writings.iter().filter(|writing| writing.contains(&moment)).count();
     let most = writings.iter().map(|writing| at_once(writing.start)).max()?;
     let detail = format!("it wrote {most} of {AT_ONCE} replies at once");
@@ -174,12 +178,13 @@ async fn try_batching(client: &Client, model: &Model) -> Option<Finding> {
 
 fn judge_room(metrics: Metrics, model: &Model) -> Option<Finding> {
     let windows = metrics.cache_tokens? as f64 / model.known_window()? as f64;
-    let detail = format!("the GPU's cache holds {windows:.1} full windows");
+    let detail = format!("the GPU's cache holds {:.1} full windows", (windows * 10.0).floor() / 10.0);
     let fix = "Keep what it evicts in main memory, with vLLM's --kv-offloading-size GIB or SGLang's \
         --enable-hierarchical-cache. Or make room with --kv-cache-dtype fp8.";
     Some(match metrics.is_offloaded {
         true => Finding::ok("room", format!("{detail}, and a second tier keeps what it evicts")),
         false if windows >= ROOMY_WINDOWS as f64 => Finding::ok("room", detail),
+        false if windows < 1.0 => Finding::warning("room", format!("{detail}, so even one long task outgrows it"), fix),
         false => Finding::warning("room", format!("{detail}, so long tasks will wait for each other"), fix),
     })
 }

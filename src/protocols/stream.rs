@@ -92,7 +92,7 @@ impl ReplyStream {
             return Err(StreamError::Server(ServerError::from_value(&error)));
         }
         if let Some(usage) = chunk.usage {
-            self.reply.usage = Some(usage.into());
+            self.reply.usage = Some(read_usage(&usage));
         }
         let Some(choice) = chunk.choices.into_iter().flatten().next() else { return Ok(()) };
         let delta = choice.delta.unwrap_or_default();
@@ -170,7 +170,7 @@ impl ReplyStream {
 #[derive(Deserialize)]
 struct Chunk {
     choices: Option<Vec<Choice>>,
-    usage: Option<WireUsage>,
+    usage: Option<Value>,
     error: Option<Value>,
 }
 
@@ -202,27 +202,14 @@ struct FunctionDelta {
     arguments: Value,
 }
 
-#[derive(Deserialize)]
-struct WireUsage {
-    prompt_tokens: Option<u32>,
-    completion_tokens: Option<u32>,
-    prompt_tokens_details: Option<PromptDetails>,
-}
-
-#[derive(Deserialize)]
-struct PromptDetails {
-    cached_tokens: Option<u32>,
-}
-
-impl From<WireUsage> for Usage {
-    fn from(wire: WireUsage) -> Self {
-        let tokens = |count: Option<u32>| u64::from(count.unwrap_or(0));
-        Self {
-            turns: 1,
-            input_tokens: tokens(wire.prompt_tokens),
-            cached_tokens: tokens(wire.prompt_tokens_details.and_then(|details| details.cached_tokens)),
-            output_tokens: tokens(wire.completion_tokens),
-        }
+/// The counts are only informative, so an odd one, such as -1, is no reason to lose the reply.
+fn read_usage(wire: &Value) -> Usage {
+    let tokens = |count: &Value| u64::from(count.as_f64().unwrap_or(0.0) as u32);
+    Usage {
+        turns: 1,
+        input_tokens: tokens(&wire["prompt_tokens"]),
+        cached_tokens: tokens(&wire["prompt_tokens_details"]["cached_tokens"]),
+        output_tokens: tokens(&wire["completion_tokens"]),
     }
 }
 

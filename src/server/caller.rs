@@ -42,7 +42,7 @@ pub fn wait_command(id: &str, port: Option<u16>, is_windows: bool, config: &Conf
     match port {
         // No one line has a fallback in both cmd and Windows PowerShell.
         Some(port) if is_windows => format!("curl.exe {}", curl(port, 300)),
-        Some(port) if config.env.find_program("curl").is_some() => format!("curl {} || {own}", curl(port, 10)),
+        Some(port) if config.env.find_program("curl").is_some() => format!("curl {} || {own}", curl(port, 2)),
         _ => own,
     }
 }

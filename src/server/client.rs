@@ -142,11 +142,13 @@ impl Daemon {
         if is_orphan { Self::ensure(orchestrator).await.map(|_| true) } else { Ok(false) }
     }
 
-    /// Waits for work, and replaces a daemon that dies meanwhile. One that the user stopped stays stopped.
+    /// Waits for work, and replaces a daemon that dies meanwhile. One that the user stopped stays stopped,
+    /// and a caller who may write nothing can start none.
     pub async fn wait(orchestrator: &Orchestrator, id: &str) -> Result<Work> {
         loop {
             let work = orchestrator.wait(id).await?;
             if work.status() != Status::Interrupted
+                || orchestrator.store().is_read_only().await?
                 || Registry::of(&orchestrator.config().home)?.is_stopped()
                 || !Self::revive(orchestrator, id).await?
             {

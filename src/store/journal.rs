@@ -68,6 +68,10 @@ impl Store {
         &self.home
     }
 
+    pub async fn is_read_only(&self) -> Result<bool> {
+        self.with(|connection| connection.is_readonly(rusqlite::MAIN_DB)).await
+    }
+
     /// The folder for the logs of a task's or a plan's commands.
     pub fn logs(&self, id: &Id) -> PathBuf {
         self.home.join("logs").join(id.as_str())

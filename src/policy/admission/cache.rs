@@ -229,7 +229,7 @@ impl Cache {
         }
         // Without `cached_tokens`, a miss shows as a wait that is long even for the new tokens and half of the old ones.
         let tokens = 2 * served.usage.input_tokens.saturating_sub(known) + (known - self.head) / 2;
-        costs.time_to_read(tokens).is_some_and(|time| served.first_token > time.max(TELLING_DELAY))
+        served.first_token > costs.time_to_read(tokens).max(TELLING_DELAY)
     }
 }
 

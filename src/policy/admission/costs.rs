@@ -7,6 +7,8 @@ use super::request::Served;
 /// The times of fewer tokens than these are mostly latency.
 const TELLING_PROMPT: u64 = 500;
 const TELLING_REPLY: u64 = 16;
+/// Seconds for a token on a slow GPU. It stands in until a prompt has been long enough to tell.
+const ASSUMED_READ: f64 = 0.001;
 /// The weight of the latest observation in whatever is learnt.
 pub const LEARNING_RATE: f64 = 0.05;
 
@@ -15,6 +17,8 @@ pub struct Costs {
     /// Seconds for a token, at best: with no queue, and with no other request in the batch.
     best_read: Option<f64>,
     best_write: Option<f64>,
+    /// The same of short prompts. It is too high by their latency.
+    short_read: Option<f64>,
     reply_tokens: Average,
     writing: Average,
     request: Average,
@@ -27,9 +31,7 @@ impl Costs {
             let per_token = time.as_secs_f64() / tokens as f64;
             *best = Some(best.map_or(per_token, |best| best.min(per_token)));
         };
-        if read > TELLING_PROMPT {
-            lower(&mut self.best_read, first_token, read);
-        }
+        lower(if read > TELLING_PROMPT { &mut self.best_read } else { &mut self.short_read }, first_token, read.max(1));
         // Some servers send a tool call all at once, when it is whole.
         if usage.output_tokens > TELLING_REPLY && writing > first_token / 10 {
             lower(&mut self.best_write, writing, usage.output_tokens);
@@ -43,8 +45,8 @@ impl Costs {
     ///
     /// A full cache limits the pace of all work. So a hundredth of it, freed for some time, saves a hundredth of that
     /// time, and costs a hundredth of reading the whole cache. The two are equal at the time of that reading.
-    pub fn payback(&self, capacity: u64) -> Option<Duration> {
-        Duration::try_from_secs_f64(self.time_to_read(capacity)?.as_secs_f64() / self.shared_part()).ok()
+    pub fn payback(&self, capacity: u64) -> Duration {
+        at_most_a_day(self.time_to_read(capacity).as_secs_f64() / self.shared_part())
     }
 
     /// The part of a step that a larger batch would share. More room does nothing for the rest.
@@ -55,8 +57,9 @@ impl Costs {
         }
     }
 
-    pub fn time_to_read(&self, tokens: u64) -> Option<Duration> {
-        Duration::try_from_secs_f64(self.best_read? * tokens as f64).ok()
+    pub fn time_to_read(&self, tokens: u64) -> Duration {
+        let guess = self.short_read.unwrap_or(ASSUMED_READ).min(ASSUMED_READ);
+        at_most_a_day(self.best_read.unwrap_or(guess) * tokens as f64)
     }
 
     pub fn reply_tokens(&self) -> u64 {
@@ -66,6 +69,11 @@ impl Costs {
     pub fn request_time(&self) -> f64 {
         self.request.get().unwrap_or(0.0)
     }
+}
+
+/// A server can report any size.
+fn at_most_a_day(seconds: f64) -> Duration {
+    Duration::from_secs_f64(seconds.min(86_400.0))
 }
 
 /// A mean in which old values fade.

@@ -8,7 +8,7 @@ use super::request::Errand;
 
 const PAUSES_KEPT: usize = 256;
 const LENGTHS_KEPT: usize = 16;
-/// How far ahead to look while costs are unknown, and at most.
+/// How far ahead to look before the first turn, and at most.
 const FIRST_HORIZON_TURNS: f64 = 4.0;
 const LONGEST_HORIZON_TURNS: f64 = 16.0;
 
@@ -56,9 +56,9 @@ impl Habits {
     }
 
     /// How many turns a conversation takes in `time`, if each request takes `request_secs`.
-    pub fn turns_in(&self, time: Option<Duration>, request_secs: f64) -> f64 {
-        match time.zip(self.pause.get()) {
-            Some((time, pause)) => (time.as_secs_f64() / (request_secs + pause)).min(LONGEST_HORIZON_TURNS),
+    pub fn turns_in(&self, time: Duration, request_secs: f64) -> f64 {
+        match self.pause.get() {
+            Some(pause) => (time.as_secs_f64() / (request_secs + pause)).min(LONGEST_HORIZON_TURNS),
             None => FIRST_HORIZON_TURNS,
         }
     }

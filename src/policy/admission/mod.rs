@@ -193,7 +193,7 @@ impl Admission {
     /// A conversation that stays away stops being worth keeping, and no message says when.
     fn next_look(&self, now: Duration) -> Option<Duration> {
         let full = self.engines.iter().filter(|engine| engine.cache.is_in_demand);
-        let payback = full.filter_map(|engine| engine.costs.payback(engine.cache.capacity())).min()?;
+        let payback = full.map(|engine| engine.costs.payback(engine.cache.capacity())).min()?;
         Some(now + (payback / 10).max(Duration::from_millis(50)))
     }
 }

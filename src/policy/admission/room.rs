@@ -36,10 +36,11 @@ impl Room<'_> {
 
     /// A conversation that runs tools is worth its room if it will be back before that room could repay a reading.
     fn is_worth_keeping(&self, seat: &Seat) -> bool {
-        let (Phase::Away { since, errand }, Some(payback)) = (seat.phase, self.payback(seat)) else { return true };
+        let Phase::Away { since, errand } = seat.phase else { return true };
         // A reading holds up the requests in flight. On an idle GPU it holds up only its own, and costs less.
         let held_up = self.cache.in_flight() as f64 + 1.0;
-        self.habits.time_left(errand, self.now.saturating_sub(since)) < payback.mul_f64(held_up / (held_up + 1.0))
+        let patience = self.payback(seat).mul_f64(held_up / (held_up + 1.0));
+        self.habits.time_left(errand, self.now.saturating_sub(since)) < patience
     }
 
     /// The most that these conversations will take until the newcomer has repaid its reading.
@@ -57,10 +58,10 @@ impl Room<'_> {
     }
 
     /// Part of a hybrid conversation's room is its state, which takes no reading of its own.
-    fn payback(&self, seat: &Seat) -> Option<Duration> {
+    fn payback(&self, seat: &Seat) -> Duration {
         let tokens = self.tokens_after_reply(seat);
         let to_read = tokens.saturating_sub(seat.ask.head_tokens) as f64 / self.cache.size_of(tokens).max(1) as f64;
-        Some(self.costs.payback(self.cache.capacity())?.mul_f64(to_read.min(1.0)))
+        self.costs.payback(self.cache.capacity()).mul_f64(to_read.min(1.0))
     }
 
     fn tokens_after_reply(&self, seat: &Seat) -> u64 {

@@ -113,3 +113,12 @@ fn captured_errors_are_told_apart() {
         assert_eq!(ServerError::from_body(&std::fs::read(fixture(name)).unwrap()).overflow, overflow, "{name}");
     }
 }
+
+#[test]
+fn odd_counts_are_read_as_well_as_they_can_be() {
+    let details = serde_json::json!({"cached_tokens": -1});
+    let wire =
+        serde_json::json!({"prompt_tokens": 1365.0, "completion_tokens": 1e30, "prompt_tokens_details": details});
+    let expected = Usage { turns: 1, input_tokens: 1365, cached_tokens: 0, output_tokens: u32::MAX.into() };
+    assert_eq!(read_usage(&wire), expected);
+}

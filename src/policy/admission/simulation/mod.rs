@@ -178,6 +178,12 @@ fn it_fills_the_room_that_long_tool_calls_leave() {
 }
 
 #[test]
+fn it_fills_that_room_before_it_has_seen_a_long_prompt() {
+    let workload = vec![vec![Turn { written: 20, pause_secs: 300.0, added: 10 }]; 30];
+    assert!(simulate(Setup { reported: None, ..PLAIN }, &workload) < 360.0);
+}
+
+#[test]
 fn two_engines_share_the_work() {
     let busy = [long(), long()].concat();
     let (two, one) = (simulate(Setup { engines: 2, ..PLAIN }, &busy), simulate(PLAIN, &busy));
