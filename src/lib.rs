@@ -26,7 +26,10 @@
 //! | act on it | [`Orchestrator::steer`], [`Orchestrator::cancel`], [`Orchestrator::resume`], [`Orchestrator::land`] |
 //! | review it | [`Orchestrator::overview`], [`Orchestrator::diff`], [`Orchestrator::report`] |
 //! | correct it | [`Orchestrator::retry`], [`Orchestrator::reject`], [`Orchestrator::settle`], [`Orchestrator::rebase`] |
-//! | add tools, or vet calls | [`Builder::tool`], [`Builder::approve`] |
+//! | add tools | [`Builder::tool`], [`Orchestrator::with_tools`] |
+//! | vet calls and work | [`Builder::approve`], [`Builder::after_tool`], [`Builder::on_finish`], [`Builder::before_landing`] |
+//! | reach the model your own way | [`Builder::http_client`], [`Builder::model_client`] |
+//! | serve several customers | [`Orchestrator::tenant`] |
 //! | edit files without a worker | [`Files`] |
 //!
 //! Every error is a [`Failure`] with a [`Code`]. Work that fails is no error: its [`Outcome`] says why.
@@ -49,6 +52,7 @@ mod agent;
 mod ast;
 mod bridge;
 mod config;
+mod embedding;
 mod engine;
 mod evolve;
 mod extensions;
@@ -72,7 +76,6 @@ mod telemetry;
 mod toolchain;
 mod worktree;
 
-pub use agent::tools::{CustomTool, Proposal};
 pub use ast::{AstMatch, Query};
 pub use bridge::{DeclaredTools, ToolCode, ToolEnvelope, ToolError, ToolProgress};
 pub use config::{
@@ -80,7 +83,10 @@ pub use config::{
     NatsConfig, ProjectConfig, Replica, RetentionConfig, SandboxConfig, SandboxMode, Secret, ServerConfig,
     SessionConfig, ToolHost, ToolsConfig, Transport,
 };
-pub use engine::{EngineState, EngineStatus, RunnerStatus};
+pub use embedding::{CommandOutput, CustomTool, Handover, Proposal, Tenant, ToolContext, ToolResult};
+pub use engine::{
+    EngineState, EngineStatus, ModelClient, ModelError, ModelRequest, ReplyPart, ReplyParts, RunnerStatus,
+};
 pub use files::{Change, EditOptions, EditReport, FileChange, Files};
 pub use model::{
     Action, BranchState, Budget, Build, Candidate, CheckResult, Code, Event, EventKind, Evolution, Evolve, Failure,

@@ -11,7 +11,7 @@ const ROWS: &[&[&str]] = &[
     &["policy"],
     &["ast", "engine", "sandbox", "store"],
     &["files", "toolchain"],
-    &["git", "extensions"],
+    &["git", "extensions", "embedding"],
     &["worktree", "bridge"],
     &["actors", "agent", "evolve", "fleet", "job", "landing"],
     &["orchestrator"],

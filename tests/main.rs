@@ -9,6 +9,7 @@ mod declared;
 mod demo;
 mod edit_properties;
 mod edits;
+mod embedding;
 mod engine_faults;
 mod engine_limits;
 mod evolve;

@@ -22,7 +22,7 @@ fn restored() -> (Project, Value) {
 fn without_new_fields(value: &mut Value) {
     match value {
         Value::Object(fields) => {
-            let of_all = ["notices", "attempts", "goal", "lines_added", "lines_removed", "origins"];
+            let of_all = ["notices", "attempts", "goal", "lines_added", "lines_removed", "origins", "output"];
             let of_plans = if fields.contains_key("removed") { &["name", "removed", "usage"][..] } else { &[] };
             of_all.iter().chain(of_plans).for_each(|name| drop(fields.remove(*name)));
             fields.values_mut().for_each(without_new_fields);

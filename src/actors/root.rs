@@ -43,8 +43,8 @@ impl Root {
 
     /// The one actor in front of the configured engine, with the model that it serves.
     pub async fn engine(&self, services: &Services) -> Result<(Engine, Model)> {
-        let clients = Client::all(&services.config)?;
-        let model = model_of(&clients).await?;
+        let clients = services.clients()?;
+        let model = model_of(&Vec::from_iter(clients.iter().map(|client| services.own_client(client)))).await?;
         loop {
             let setup = Setup {
                 config: services.config.engine.clone(),

@@ -78,5 +78,5 @@ async fn work(mut worker: Box<Worker>) -> Result<()> {
             return worker.fail(failure).await;
         }
     }
-    worker.land_if_alone().await
+    Box::pin(worker.land_if_alone()).await
 }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::conversation::{Conversation, Next};
 use super::messages;
 use super::review::Review;
-use super::tools::{Allowance, Toolbox, brief};
+use super::tools::{Allowance, Toolbox, brief, ends_the_task};
 use super::worker::Worker;
 use crate::actors::engine::{Engine, Lease, Seat};
 use crate::actors::git::UNFINISHED;
@@ -14,6 +14,7 @@ use crate::config::EngineConfig;
 use crate::engine::Model;
 use crate::model::{Code, EventKind, Failure, NoticeCode, Result, Timing, ToolCall};
 use crate::policy::loops::{CallHistory, Repetition};
+use crate::protocols::output;
 use crate::protocols::text::{clip, head_and_tail};
 use crate::telemetry::spans;
 
@@ -35,6 +36,8 @@ pub struct Agent<'a> {
     pub history: CallHistory,
     /// Unusable replies since the last good one.
     pub strikes: u32,
+    /// Answers that did not fit the task's schema, since the last that did.
+    pub bad_outputs: u32,
     /// Of the latest reply.
     pub timing: Timing,
 }
@@ -127,14 +130,7 @@ impl Agent<'_> {
                 .await?;
                 return Err(failure);
             }
-            Err(failure)
-                if matches!(
-                    failure.code,
-                    Code::Cancelled | Code::Crashed | Code::SandboxFailed | Code::JournalFailed | Code::DiskFull
-                ) =>
-            {
-                return Err(failure);
-            }
+            Err(failure) if ends_the_task(&failure) => return Err(failure),
             Err(Failure { code, message, hint, .. }) => {
                 (Some(code), format!("Error: {message}\n{hint}").trim_end().to_owned())
             }
@@ -163,12 +159,30 @@ impl Agent<'_> {
 
     async fn review(&mut self, answer: &str) -> Result<Review> {
         self.set_summary(answer);
+        if let Some(advice) = self.take_output(answer)? {
+            return Ok(Review::Returned(advice));
+        }
         // Most tasks end here, and their room in the engine's cache is of use to others now.
         self.lease = None;
         self.seat.vacate();
         match self.worker.review().await? {
             Review::Accepted => Box::pin(self.get_second_opinion()).await,
             returned => Ok(returned),
+        }
+    }
+
+    /// Keeps the answer as the task's typed result. Gives what to tell the model if it doesn't fit.
+    fn take_output(&mut self, answer: &str) -> Result<Option<String>> {
+        let Some(schema) = &self.worker.task().output_schema else { return Ok(None) };
+        let output = output::read(answer, schema);
+        self.worker.record.progress.output = output.as_ref().ok().cloned();
+        self.bad_outputs = if output.is_ok() { 0 } else { self.bad_outputs + 1 };
+        match output {
+            Ok(_) => Ok(None),
+            Err(why) if self.bad_outputs <= self.worker.job().config().budget.repairs => {
+                Ok(Some(messages::bad_output(&why)))
+            }
+            Err(why) => Err(Failure::new(Code::BadOutput, format!("the worker's answer {why}"))),
         }
     }
 

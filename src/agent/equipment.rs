@@ -4,9 +4,10 @@ use std::sync::Arc;
 
 use futures_util::future::join_all;
 
-use super::tools::{CustomTool, Toolbox};
+use super::tools::Toolbox;
 use super::worker::Worker;
 use crate::bridge::DeclaredTools;
+use crate::embedding::CustomTool;
 use crate::job::unless_cancelled;
 use crate::model::{NoticeCode, Result};
 
@@ -14,13 +15,13 @@ impl Worker {
     /// An extension that fails is a warning, since the task may well succeed without it.
     pub async fn equip(&self) -> Result<Arc<Toolbox>> {
         let (job, task) = (self.job(), self.task());
-        if task.extensions.is_empty() && task.tools.is_empty() {
+        if task.extensions.is_empty() && task.tools.is_empty() && job.services.tools.is_empty() {
             return Ok(self.tools.clone());
         }
         let declared = DeclaredTools::new(job.config().clone(), job.store().clone(), job.git.repo.root.clone())
             .for_worker(&task.tools)?;
         let starting = join_all(task.extensions.iter().map(|asked| job.extensions.connect(asked, job.config())));
-        let mut more = Vec::new();
+        let mut more = job.services.tools.clone();
         for server in unless_cancelled(&self.signals.stop, async { Ok(starting.await) }).await? {
             let server = match server {
                 Ok(server) => server,
@@ -32,7 +33,7 @@ impl Worker {
             };
             more.extend(server.tools.iter().map(|tool| {
                 let (server, own_name) = (server.clone(), tool.own_name.clone());
-                CustomTool::fallible(&tool.name, &tool.description, tool.schema.clone(), move |arguments| {
+                CustomTool::fallible(&tool.name, &tool.description, tool.schema.clone(), move |arguments, _| {
                     server.clone().call(own_name.clone(), arguments)
                 })
             }));

@@ -89,8 +89,19 @@ pub fn task(prompt: &str, (task, is_in_group): (&Task, bool), job: &Job, scope: 
     let is_source = |goal: &&String| task.item().and_then(|item| item.source.command()) == Some(goal);
     let goal = job.request.goal.as_ref().filter(|goal| !is_source(goal) && !task.read_only);
     facts.extend(goal.map(|goal| format!("When all tasks of the plan are done, this must pass too: {goal}")));
+    facts.extend(task.output_schema.iter().map(|schema| {
+        format!("When you are done, your final answer must be one JSON value and nothing else, in this JSON Schema: {schema}")
+    }));
     facts.retain(|fact| !fact.is_empty());
     format!("{}\n\n{}", prompt.trim(), facts.join("\n"))
+}
+
+pub fn bad_output(why: &str) -> String {
+    format!("Your answer {why}\n\nAnswer again with one JSON value that fits the task's schema, and no other words.")
+}
+
+pub fn returned_by_hook(reason: &str) -> String {
+    format!("Your work is not accepted yet: {reason}\n\nMend that, and finish again.")
 }
 
 /// A killed command leaves its temporary files, which would land as the task's work.

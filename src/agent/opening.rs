@@ -29,6 +29,7 @@ impl<'a> Agent<'a> {
             worker.executor.layer_for(&job.request.base).await?;
         }
         let (mut instructions, warning) = instructions(&job, &model).await?.clone();
+        instructions.extend(job.request.instructions.iter().map(|more| format!("\n\n{}", more.trim())));
         // In the system message, so that all tasks after the same pilots share it in the engine's cache.
         instructions.extend(worker.record.progress.examples.as_deref().map(messages::examples));
         if let Some(warning) = warning {
@@ -44,6 +45,7 @@ impl<'a> Agent<'a> {
         let ask = Ask {
             tokens: conversation.tokens() + estimate_tokens(unsent),
             head_tokens,
+            tenant: job.services.tenant_number(),
             window_tokens: model.context_tokens,
         };
         let lease = unless_cancelled(&worker.signals.stop, seat.lease(ask)).await?;
@@ -62,6 +64,7 @@ impl<'a> Agent<'a> {
             lease: Some(lease),
             history: Default::default(),
             strikes: 0,
+            bad_outputs: 0,
             timing: Default::default(),
         };
         let mut events = Vec::from_iter(

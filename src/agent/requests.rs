@@ -8,6 +8,7 @@ use tracing::{Instrument, Span};
 
 use super::dialogue::Agent;
 use crate::actors::engine::{Lease, Report};
+use crate::embedding::Account;
 use crate::engine::{Fault, Labels};
 use crate::job::unless_cancelled;
 use crate::model::{Code, EventKind, Failure, Result, Timing, ToolCall, Usage};
@@ -110,6 +111,7 @@ impl Agent<'_> {
             tokens: self.conversation.tokens(),
             head_tokens: self.conversation.head_tokens(),
             window_tokens: self.model.context_tokens,
+            tenant: self.worker.job().services.tenant_number(),
         }
     }
 
@@ -119,6 +121,7 @@ impl Agent<'_> {
             Some(lease) => lease,
             None => self.seat.lease(ask).await?,
         };
+        job.services.account.as_deref().map_or(Ok(()), Account::require_tokens)?;
         let span = spans::chat(&self.model.name, self.worker.record.progress.session_id.as_deref().unwrap_or_default());
         let chat = spans::Lasting(span.clone());
         job.trace_content(&span, "gen_ai.input.messages", || latest_input(&self.conversation.messages));
@@ -135,6 +138,7 @@ impl Agent<'_> {
                 let usage = *reply.usage.insert(reply.usage.unwrap_or_else(|| guess_usage(ask.tokens, &reply)));
                 spans::record_usage(&span, usage);
                 self.worker.record.progress.usage += usage;
+                job.services.account.iter().for_each(|account| account.spend(usage.total_tokens()));
                 job.trace_content(&span, "gen_ai.output.messages", || output(&reply));
                 let first_token = first_token.unwrap_or_else(Instant::now);
                 [self.timing.queue_ms, self.timing.first_token_ms, self.timing.decode_ms] =
@@ -203,7 +207,8 @@ impl Agent<'_> {
             began.elapsed() < time && !rambles
         };
         let labels = Labels { traceparent: spans::traceparent(span), conversation: Some(&self.conversation.id) };
-        let completion = lease.client.complete(body, labels, &mut go_on);
+        let client = self.worker.job().services.own_client(&lease.client);
+        let completion = client.complete(body, labels, &mut go_on);
         let result = lease.lost.run_until_cancelled(completion).await;
         drop(part);
         (result, first_token)

@@ -2,7 +2,7 @@
 
 use super::messages;
 use super::worker::Worker;
-use crate::job::check_failure;
+use crate::job::{check_failure, hook_failure};
 use crate::model::{Build, CheckResult, Code, Diagnostic, Failure, NoticeCode, Oid, Result};
 use crate::policy::answers::claims_a_change;
 use crate::policy::commits::commit_message;
@@ -26,7 +26,10 @@ struct Objection {
 
 impl Worker {
     pub async fn review(&mut self) -> Result<Review> {
-        let objection = self.find_objection().await?;
+        let objection = match self.find_objection().await? {
+            None => Box::pin(self.ask_hooks()).await?,
+            own => own,
+        };
         self.record.report().await?;
         let Some(Objection { failure, advice, tally, allowed }) = objection else {
             return Box::pin(self.warn_of_ignored()).await.map(|()| Review::Accepted);
@@ -45,6 +48,11 @@ impl Worker {
 
     /// Holds a runner's work to the rules again. Its check runs here when it lands, and a candidate's before it is measured.
     pub async fn verify(&mut self) -> Result<()> {
+        if let Some(schema) = &self.task().output_schema {
+            let output = self.record.progress.output.as_ref().ok_or_else(|| "is missing".to_owned());
+            let fitted = output.and_then(|output| crate::protocols::output::fit(output, schema));
+            fitted.map_err(|why| Failure::new(Code::BadOutput, format!("the runner's answer {why}")))?;
+        }
         let (Some(commit), scope) = (self.record.progress.commit.clone(), self.scope()?) else { return Ok(()) };
         let outside: Vec<_> = self.record.progress.files_changed.iter().filter(|path| !scope.allows(path)).collect();
         if !outside.is_empty() {
@@ -154,6 +162,24 @@ impl Worker {
         }
         self.job().store().warn(self.id(), weakenings).await?;
         self.warn_about(&commit).await.map(|()| None)
+    }
+
+    /// A lone task lands as it is, so this is also the moment before its landing.
+    async fn ask_hooks(&self) -> Result<Option<Objection>> {
+        let (hooks, progress) = (&self.job().services.hooks, &self.record.progress);
+        let will_land = !self.is_in_plan() && progress.commit.is_some();
+        let change = progress.change().unwrap_or_else(|| (self.base(), self.base()));
+        for hook in hooks.on_finish.iter().chain(hooks.before_landing.iter().filter(|_| will_land)) {
+            if let Some(reason) = self.executor.objection_of(hook, (self.id(), progress), change.clone()).await? {
+                return Ok(Some(Objection {
+                    failure: hook_failure(&reason),
+                    advice: messages::returned_by_hook(&reason),
+                    tally: |progress| &mut progress.repairs,
+                    allowed: self.job().config().budget.repairs,
+                }));
+            }
+        }
+        Ok(None)
     }
 
     /// Once its group has failed, what it is missing may be the work that failed.

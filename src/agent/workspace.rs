@@ -128,7 +128,7 @@ impl Workspace {
         self.worktree.clone().ok_or_else(|| Failure::new(Code::Crashed, "the worktree is gone"))
     }
 
-    async fn files(&mut self) -> Result<Files> {
+    pub async fn files(&mut self) -> Result<Files> {
         self.ready().await?;
         Ok(Files::within(self.shell.root().await?, self.root.clone(), self.scope.clone()))
     }

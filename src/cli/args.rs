@@ -436,6 +436,9 @@ pub struct Run {
     /// Use one of your [engines.NAME]
     #[arg(long, value_name = "NAME")]
     pub engine: Option<String>,
+    /// The answer must fit this JSON Schema, and is the outcome's `output`
+    #[arg(long, value_name = "FILE")]
+    pub output_schema: Option<PathBuf>,
     /// Let it add suppressions, remove tests and change the check's settings, with no warning
     #[arg(long)]
     pub allow_weakening: bool,

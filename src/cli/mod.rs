@@ -72,7 +72,7 @@ fn run(context: &Context, command: Command) -> Result<Exit> {
         match command {
             Command::Demo { engine } => demo::run(context, engine).await,
             Command::Run(arguments) => work::run(context, arguments).await,
-            Command::Plan { file, dry_run, landing } => work::plan(context, &file, dry_run, landing).await,
+            Command::Plan { file, dry_run, landing } => Box::pin(work::plan(context, &file, dry_run, landing)).await,
             Command::Fix(arguments) => work::fix(context, arguments).await,
             Command::List(filter) => listing::list(context, &filter).await,
             Command::Show { work, needs: true, .. } => inspect::needs(context, &work.id).await,

@@ -21,6 +21,13 @@ pub async fn run(context: &Context, arguments: Run) -> Result<Exit> {
     task.review = arguments.review.then(String::new);
     task.engine = arguments.engine;
     task.allow_weakening = arguments.allow_weakening;
+    if let Some(file) = arguments.output_schema {
+        let not_json = |error| {
+            brant::Failure::new(brant::Code::InvalidInput, format!("{} is not JSON: {error}", file.display()))
+                .hint("Give a file that holds a JSON Schema.")
+        };
+        task.output_schema = Some(serde_json::from_str(&context.read_text(&file)?).map_err(not_json)?);
+    }
     start(context, Submission { task: Some(task), ..submission(context, &landing) }, landing.detach).await
 }
 

@@ -57,6 +57,9 @@ pub enum EngineState {
 
 impl Client {
     pub async fn metrics(&self) -> Option<Metrics> {
+        if self.is_own() {
+            return None;
+        }
         let response =
             self.send(self.http.get(format!("{}/metrics", self.root)).timeout(QUESTION_TIMEOUT)).await.ok()?;
         Metrics::parse(&String::from_utf8_lossy(&body(response).await))
@@ -64,6 +67,9 @@ impl Client {
 
     /// Whether the server says that it is dead, or is gone. Its word that it is well means nothing.
     pub async fn has_died(&self) -> bool {
+        if self.is_own() {
+            return false;
+        }
         match self.send(self.http.get(format!("{}/health", self.root)).timeout(QUESTION_TIMEOUT)).await {
             Ok(response) => response.status().is_server_error(),
             Err(_) => true,

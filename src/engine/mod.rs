@@ -2,6 +2,7 @@
 
 mod control;
 mod model;
+mod own;
 mod roster;
 
 pub use roster::RunnerStatus;
@@ -19,8 +20,9 @@ use tokio::time::timeout;
 
 pub use control::{EngineState, EngineStatus};
 pub use model::{Model, model_of};
+pub use own::{ModelClient, ModelError, ModelRequest, ReplyPart, ReplyParts};
 
-use crate::config::{Config, EngineConfig, Environment, Replica};
+use crate::config::{Config, EngineConfig, Environment, Replica, Secret};
 use crate::model::{Code, Failure, OrFail, Result};
 use crate::protocols::chat::ServerError;
 use crate::protocols::stream::{Reply, ReplyStream, StreamError};
@@ -44,8 +46,28 @@ impl std::ops::Deref for Client {
     }
 }
 
-#[derive(Debug)]
+/// How the model is reached.
+#[derive(Clone, Default)]
+pub enum Transport {
+    #[default]
+    Usual,
+    Http(reqwest::Client),
+    Own(Arc<dyn ModelClient>),
+}
+
+impl std::fmt::Debug for Transport {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(match self {
+            Self::Usual => "Usual",
+            Self::Http(_) => "Http",
+            Self::Own(_) => "Own",
+        })
+    }
+}
+
+#[derive(Clone, Debug)]
 pub struct Server {
+    transport: Transport,
     http: reqwest::Client,
     /// Without `/v1`.
     root: String,
@@ -83,6 +105,18 @@ impl Fault {
     }
 }
 
+impl From<ModelError> for Fault {
+    fn from(error: ModelError) -> Self {
+        match error {
+            ModelError::Passing { message, retry_after } => {
+                Self::Passing { failure: Failure::new(Code::EngineFailed, message), retry_after }
+            }
+            ModelError::Overflow(message) => Self::Final(Failure::new(Code::ContextOverflow, message)),
+            ModelError::Final(message) => Self::Final(Failure::new(Code::EngineRefused, message)),
+        }
+    }
+}
+
 pub fn http_client(url: &str) -> Result<reqwest::Client> {
     let mut builder = reqwest::Client::builder().connect_timeout(CONNECT_TIMEOUT).pool_idle_timeout(IDLE_TIMEOUT);
     if url.starts_with("http:") {
@@ -94,16 +128,20 @@ pub fn http_client(url: &str) -> Result<reqwest::Client> {
 
 impl Client {
     /// One for each configured server.
-    pub fn all(config: &Config) -> Result<Vec<Self>> {
-        config.engine.servers().map(|server| Self::new(server, config)).collect()
+    pub fn all(config: &Config, transport: &Transport) -> Result<Vec<Self>> {
+        config.engine.servers().map(|server| Self::new(server, config, transport)).collect()
     }
 
-    fn new(server: Replica, config: &Config) -> Result<Self> {
+    fn new(server: Replica, config: &Config, transport: &Transport) -> Result<Self> {
         let url = Url::parse(&server.url).or_fail(Code::InvalidConfig, "engine.url")?;
         let root = url.as_str().trim_end_matches('/');
         let root = root.strip_suffix("/v1").unwrap_or(root).to_owned();
-        let http = http_client(url.as_str())?;
+        let http = match transport {
+            Transport::Http(given) => given.clone(),
+            Transport::Usual | Transport::Own(_) => http_client(url.as_str())?,
+        };
         Ok(Self(Arc::new(Server {
+            transport: transport.clone(),
             http,
             root,
             config: config.engine.clone(),
@@ -111,6 +149,17 @@ impl Client {
             env: config.env.clone(),
             log: config.home.join("engine.log"),
         })))
+    }
+
+    pub fn with_key(&self, key: Secret) -> Self {
+        let mut server = Server::clone(self);
+        server.config.api_key = Some(key);
+        Self(Arc::new(server))
+    }
+
+    /// Whether the embedding program answers in place of a server.
+    fn is_own(&self) -> bool {
+        matches!(self.transport, Transport::Own(_))
     }
 
     /// The server's address without any password, for messages.
@@ -128,6 +177,17 @@ impl Client {
         Labels { traceparent, conversation }: Labels<'_>,
         go_on: &mut (dyn FnMut(&Reply) -> bool + Send),
     ) -> Result<Reply, Fault> {
+        if let Transport::Own(client) = &self.transport {
+            let request = ModelRequest {
+                body: serde_json::from_slice(&parts.concat())
+                    .or_fail(Code::Crashed, "a request")
+                    .map_err(Fault::Final)?,
+                conversation: conversation.map(str::to_owned),
+                traceparent,
+                api_key: self.config.api_key.as_ref().map(|key| key.expose().to_owned()),
+            };
+            return Ok(own::gather(client.complete(request), go_on).await?);
+        }
         let mut request = self
             .http
             .post(format!("{}/v1/chat/completions", self.root))

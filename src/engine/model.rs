@@ -44,6 +44,14 @@ pub async fn model_of(clients: &[Client]) -> Result<Model> {
 impl Client {
     /// Asks the server what it serves, and checks the configured model against that.
     pub async fn model(&self) -> Result<Model> {
+        if self.is_own() {
+            let (name, context_tokens) =
+                self.config.model.clone().zip(self.config.context_tokens).ok_or_else(|| {
+                    Failure::new(Code::InvalidConfig, "a model client can't be asked for its model or its window")
+                        .hint("Set engine.model and engine.context_tokens.")
+                })?;
+            return Ok(Model { name, context_tokens, dialect: Dialect::default(), guesses: Vec::new() });
+        }
         let (list, wanted) = (self.list_models().await?.data, self.config.model.as_ref());
         let served: Vec<_> = list.iter().map(|model| &model.id).collect();
         let Some(model) = list.iter().find(|model| wanted.is_none_or(|wanted| *wanted == model.id)) else {

@@ -39,6 +39,12 @@ impl Page {
 }
 
 impl Files {
+    /// The whole of a text file, in whatever encoding it is saved.
+    pub fn read(&self, path: &str) -> Result<String> {
+        let path = self.resolve(path, LastLink::Follow)?;
+        text::decode(&self.read_bytes(&path)?).map(|(text, _)| text).ok_or_else(|| not_text(&path))
+    }
+
     /// Numbered lines, counted from 1, within about `max_bytes`.
     pub(crate) fn read_lines(
         &self,

@@ -111,6 +111,7 @@ pub async fn absorb(worker: &mut Worker, bus: &Bus, report: Report) -> Result<Ab
     worker.record.progress = Progress {
         check,
         summary: theirs.summary,
+        output: theirs.output,
         description: theirs.description,
         usage: theirs.usage,
         sandbox: theirs.sandbox,

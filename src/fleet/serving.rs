@@ -48,7 +48,7 @@ pub async fn serve(
         let home = digest_of(config.home.as_os_str().as_encoded_bytes());
         format!("{}-{}", rustix::system::uname().nodename().to_string_lossy(), &home[..4])
     };
-    let clients = Client::all(config)?;
+    let clients = services.clients()?;
     let (bus, name) = (services.bus().await?, config.nats.name.clone().unwrap_or_else(usual_name));
     if bus.roster().await?.iter().any(|runner| runner.name == name) {
         return Err(Failure::new(Code::InvalidConfig, format!("a runner named `{name}` is connected already"))
@@ -172,7 +172,10 @@ impl Runner {
         }
         let (engine, model) = self.root.engine(&self.services).await?;
         let tokens = estimate_tokens(self.root.tools.definitions.get().len());
-        engine.seat().lease(Ask { tokens, head_tokens: tokens, window_tokens: model.context_tokens }).await?;
+        engine
+            .seat()
+            .lease(Ask { tokens, head_tokens: tokens, window_tokens: model.context_tokens, tenant: 0 })
+            .await?;
         Ok(Some((engine, model)))
     }
 }

@@ -13,6 +13,8 @@ use super::engines::Engines;
 use super::outside::Pythons;
 use crate::actors::git::Git;
 use crate::config::Config;
+use crate::embedding::{Account, CustomTool, Hooks, Tenant};
+use crate::engine::{Client, Transport};
 use crate::extensions::Extensions;
 use crate::fleet::Bus;
 use crate::model::{Code, Failure, Id, Notice, OrFail, Result};
@@ -31,8 +33,13 @@ pub struct Services {
     pub running: Arc<DashSet<Id>>,
     /// Cancelled when the orchestrator is gone, and nothing more may be recorded.
     pub dropped: CancellationToken,
-    /// By their size, since each caller's `sandbox.max_commands` is honoured.
-    rooms: Arc<DashMap<usize, Rooms>>,
+    pub hooks: Arc<Hooks>,
+    pub transport: Transport,
+    /// Those of one handle, beside the orchestrator's own.
+    pub tools: Vec<CustomTool>,
+    pub account: Option<Arc<Account>>,
+    /// By their tenant and their size, since each caller's `sandbox.max_commands` is honoured.
+    rooms: Arc<DashMap<(u64, usize), Rooms>>,
     bus: Arc<OnceCell<Arc<Bus>>>,
 }
 
@@ -50,6 +57,10 @@ impl Services {
             store,
             dropped: CancellationToken::new(),
             running: Arc::default(),
+            hooks: Arc::default(),
+            transport: Transport::default(),
+            tools: Vec::new(),
+            account: None,
             rooms: Arc::default(),
             bus: Arc::default(),
         }
@@ -64,6 +75,26 @@ impl Services {
         Self { store, ..self }
     }
 
+    pub fn tenant(&self) -> Option<&Tenant> {
+        self.account.as_ref().map(|account| &account.tenant)
+    }
+
+    pub fn tenant_number(&self) -> u64 {
+        self.account.as_ref().map_or(0, |account| account.number)
+    }
+
+    /// One for each configured server, with the orchestrator's own key.
+    pub fn clients(&self) -> Result<Vec<Client>> {
+        Client::all(&self.config, &self.transport)
+    }
+
+    /// The same server, as this tenant reaches it.
+    pub fn own_client(&self, client: &Client) -> Client {
+        self.tenant()
+            .and_then(|tenant| tenant.api_key.clone())
+            .map_or_else(|| client.clone(), |key| client.with_key(key))
+    }
+
     /// The connection to `nats.url`.
     pub async fn bus(&self) -> Result<Arc<Bus>> {
         self.bus.get_or_try_init(|| Box::pin(async { Bus::connect(&self.config).await.map(Arc::new) })).await.cloned()
@@ -73,7 +104,10 @@ impl Services {
         let cores = || std::thread::available_parallelism().map_or(1, usize::from).max(4);
         let size = Some(self.config.sandbox.max_commands).filter(|most| *most > 0).unwrap_or_else(cores);
         let room = || Arc::new(Semaphore::new(size.min(Semaphore::MAX_PERMITS)));
-        self.rooms.entry(size).or_insert_with(|| Rooms { commands: room(), scripted_tasks: room() }).clone()
+        self.rooms
+            .entry((self.tenant_number(), size))
+            .or_insert_with(|| Rooms { commands: room(), scripted_tasks: room() })
+            .clone()
     }
 }
 

@@ -82,8 +82,10 @@ pub async fn try_again(job: &Job, record: &mut Record, failure: &Failure, note: 
     use Code::*;
     let is_the_models =
         matches!(failure.code, GaveUp | Looping | BadReplies | BudgetExhausted | ContextOverflow | NoChanges);
-    let is_the_works =
-        matches!(failure.code, CheckFailed | Conflict | OutOfScope | FindingsLeft | GuardRefused | ReviewRefused);
+    let is_the_works = matches!(
+        failure.code,
+        CheckFailed | Conflict | OutOfScope | FindingsLeft | GuardRefused | ReviewRefused | HookRefused | BadOutput
+    );
     let is_futile = record.state.notices().iter().any(|notice| notice.code == NoticeCode::KeptForRetry);
     if !(is_the_models || is_the_works)
         || is_futile

@@ -3,10 +3,10 @@
 use super::ledger::Ledger;
 use super::round::{Reason, Rejection};
 use crate::agent::messages::{
-    check_failed, earlier_attempt, returned_for_check, returned_for_conflict, returned_for_group,
+    check_failed, earlier_attempt, returned_by_hook, returned_for_check, returned_for_conflict, returned_for_group,
 };
 use crate::git::{start_ref, task_ref};
-use crate::job::{Executor, Record, check_failure, describe_work, try_again};
+use crate::job::{Executor, Record, check_failure, describe_work, hook_failure, try_again};
 use crate::model::{Code, Failure, NoticeCode, Oid, Result};
 use crate::policy::lifecycle::{Progress, Refusal, TaskState, Transition};
 use crate::protocols::text::{self, some_of};
@@ -21,6 +21,10 @@ impl Ledger {
         let own_errors = if let Reason::GroupCheck(_, own) = &reason { Some(own.clone()) } else { None };
         let mut failure = match reason {
             Reason::Conflict(paths) => conflict_failure(&paths),
+            Reason::Hook(reason) => {
+                progress.news = Some(returned_by_hook(&reason));
+                hook_failure(&reason)
+            }
             Reason::Findings { failure, news, left } => {
                 progress.tell_findings(record.state().task(), left);
                 progress.news = Some(news);

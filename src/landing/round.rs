@@ -74,6 +74,8 @@ pub enum Reason {
     Check(CheckResult),
     /// Its group's check fails, with these errors in its own files.
     GroupCheck(CheckResult, String),
+    /// The embedding program's hook has returned it, with this reason.
+    Hook(String),
     /// Findings are left in its files. `news` is for its worker.
     Findings {
         failure: Failure,
@@ -98,12 +100,40 @@ impl Trial {
         round.empty = empty.iter().map(|unit| unit.member).collect();
         let (merged, left_out) = self.merge(units, &mut round).await?;
         round.deferred = left_out.iter().map(|unit| unit.member).collect();
+        let units: Vec<_> = merged.iter().map(|(unit, _)| unit).chain(&left_out).cloned().collect();
         match &self.red {
             _ if merged.is_empty() => {}
             Some(red) => self.judge_on_red(red, merged, left_out, &mut round).await?,
             None => self.judge_on_green(merged, &mut round).await?,
         }
-        Ok(round)
+        Box::pin(self.ask_hook(&units, &mut round)).await.map(|()| round)
+    }
+
+    /// If the hook returns any task of a landing, the rest are checked again without that task.
+    async fn ask_hook(&self, units: &[Unit], round: &mut Round) -> Result<()> {
+        let job = &self.executor.job;
+        let (Some(hook), Some((members, stacked, _))) = (&job.services.hooks.before_landing, &round.accepted) else {
+            return Ok(());
+        };
+        let (mut returned, mut others) = (Vec::new(), Vec::new());
+        'units: for unit in units.iter().filter(|unit| members.contains(&unit.member)) {
+            for piece in &unit.pieces {
+                let (task, change) = (job.store().task(&piece.id).await?, (self.tip.clone(), stacked.top.clone()));
+                if let Some(reason) = self.executor.objection_of(hook, (&piece.id, task.progress()), change).await? {
+                    returned.push(self.turn_back(&self.tip, piece, &unit.pieces, Reason::Hook(reason)).await?);
+                    continue 'units;
+                }
+            }
+            others.push(unit.member);
+        }
+        if !returned.is_empty() {
+            round.accepted = None;
+            // Those that were to start from this landing are judged again too.
+            let stale = round.rejected.extract_if(.., |rejection| rejection.onto != self.tip);
+            round.deferred.extend(others.into_iter().chain(stale.map(|rejection| rejection.task)));
+            round.rejected.extend(returned);
+        }
+        Ok(())
     }
 
     /// The units that merge, and those that conflict with them.
@@ -227,7 +257,7 @@ impl Trial {
     pub(super) async fn blame(
         &self,
         onto: &Oid,
-        mut pieces: Vec<Piece>,
+        pieces: Vec<Piece>,
         check: CheckResult,
         is_suspect: impl Fn(usize) -> bool,
     ) -> Result<Rejection> {
@@ -237,10 +267,16 @@ impl Trial {
             let is_named = piece.files.iter().any(|file| digest.contains(file));
             (is_suspect(piece.change.task), piece.has_model, !piece.is_built_on, is_its_check, is_named)
         };
-        let chosen = pieces.remove((0..pieces.len()).max_by_key(|&place| rank(&pieces[place])).unwrap_or(0));
-        let others = self.executor.job.git.stack(&chosen.id, onto.clone(), vec![changes(&pieces)]).await?.remove(0);
+        let chosen = &pieces[(0..pieces.len()).max_by_key(|&place| rank(&pieces[place])).unwrap_or(0)];
+        self.turn_back(onto, chosen, &pieces, Reason::Check(check)).await
+    }
+
+    /// The task is to try again on `onto`, with the rest of its unit's work on top.
+    async fn turn_back(&self, onto: &Oid, chosen: &Piece, unit: &[Piece], reason: Reason) -> Result<Rejection> {
+        let rest = unit.iter().filter(|piece| piece.id != chosen.id).map(|piece| piece.change.clone()).collect();
+        let others = self.executor.job.git.stack(&chosen.id, onto.clone(), vec![rest]).await?.remove(0);
         let onto = others.map_or_else(|conflict| conflict.onto, |stacked| stacked.top);
-        Ok(Rejection { task: chosen.change.task, onto, reason: Reason::Check(check) })
+        Ok(Rejection { task: chosen.change.task, onto, reason })
     }
 }
 

@@ -78,7 +78,8 @@ impl Trial {
         let again = self.executor.check(&failed.command, &self.tip, Build::Clean).await?;
         let message = check_failure(&again).at("on files that had passed it").message;
         let fix = "Mend what it needs, and `brant resume`. The work is kept.";
-        let failure = Failure::new(Code::BaseCheckFailed, message).hint(format!("The log is {}. {fix}", again.log.display()));
+        let failure =
+            Failure::new(Code::BaseCheckFailed, message).hint(format!("The log is {}. {fix}", again.log.display()));
         if again.passed { Ok(()) } else { Err(failure) }
     }
 

@@ -127,6 +127,8 @@ codes! {
     GoalNotMet "goal_not_met" Work "Every task is done, and the plan's goal still fails." "Resume the plan with a task that mends what is left.";
     FindingsLeft "findings_left" Work "Findings remain that the workers did not mend." "`brant resume` tries them again.";
     GuardRefused "guard_refused" Work "The work passes by weakening its check." "If that is meant, give the task allow_weakening = true.";
+    BadOutput "bad_output" Work "The worker's answer kept missing the task's output schema." "Simplify the schema, or describe its fields. The work is kept.";
+    HookRefused "hook_refused" Work "A hook of the embedding program kept returning the work." "Read its reason; `brant diff` shows the work, which is kept.";
     ReviewRefused "review_refused" Work "The reviewer kept returning the work." "Read its reasons; `brant diff` shows the work, which is kept.";
     Rejected "rejected" Work "The user rejected the task, reverted it, or removed it from the plan." "`brant retry` with its id takes it up again.";
     BranchChanged "branch_changed" Work "The user changed the plan's branch, and brant can't tell what that means for a task." "Say it with `brant settle`, `brant reject` or `brant retry`.";

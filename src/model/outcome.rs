@@ -6,7 +6,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Code, Evolution, Failure, Id, Notice, Oid};
+use super::{Code, Evolution, Failure, Id, Notice, Oid, OrFail};
 
 /// How a task stands.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -20,6 +20,9 @@ pub struct Outcome {
     pub status: Status,
     /// The worker's last words, bounded.
     pub summary: String,
+    /// Those words as JSON, if the task has an `output_schema` and they fit it.
+    #[serde(default)]
+    pub output: Option<serde_json::Value>,
     /// The conversation, for a task that has one.
     pub session_id: Option<String>,
     /// The plan that the task belongs to.
@@ -58,6 +61,15 @@ pub struct Outcome {
     /// The same warnings, each with a code.
     #[serde(default)]
     pub notices: Vec<Notice>,
+}
+
+impl Outcome {
+    /// The task's `output` as a `T`.
+    pub fn output_as<T: serde::de::DeserializeOwned>(&self) -> super::Result<T> {
+        let absent =
+            || Failure::new(Code::BadOutput, format!("{} has no output: its status is {}", self.id, self.status));
+        T::deserialize(self.output.as_ref().ok_or_else(absent)?).or_fail(Code::BadOutput, "the task's output")
+    }
 }
 
 /// How a plan stands.

@@ -127,6 +127,10 @@ pub struct Task {
     /// It may add suppressions, remove tests and change the check's settings, with no warning.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub allow_weakening: bool,
+    /// A JSON Schema that its answer must fit. The answer is then the outcome's `output`.
+    /// In a plan it may also be a string, which names a file of the repository.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub output_schema: Option<serde_json::Value>,
     /// One of the user's `[engines.NAME]`, in place of `[engine]`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub engine: Option<String>,
@@ -219,6 +223,7 @@ impl Task {
             attempts: None,
             review: None,
             allow_weakening: false,
+            output_schema: None,
             engine: None,
             last_engine: None,
             message: None,
@@ -264,6 +269,13 @@ impl Task {
     #[must_use]
     pub fn check(mut self, command: impl Into<String>) -> Self {
         self.check = Some(command.into());
+        self
+    }
+
+    /// Asks for an answer of type `T`, which [`Outcome::output_as`](super::Outcome::output_as) then gives.
+    #[must_use]
+    pub fn output<T: schemars::JsonSchema>(mut self) -> Self {
+        self.output_schema = Some(schemars::schema_for!(T).into());
         self
     }
 

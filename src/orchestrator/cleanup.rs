@@ -39,11 +39,13 @@ pub struct Cleared {
 impl Orchestrator {
     /// Deletes every idle worktree, and the records, logs and refs of old work.
     pub async fn clean(&self, cleanup: Cleanup) -> Result<Cleared> {
+        self.require_host("delete records")?;
         self.clear(cleanup, Duration::ZERO).await
     }
 
     /// Applies `retention.days`, unless some process has done so in the last day.
     pub async fn apply_retention(&self) -> Result<Cleared> {
+        self.require_host("delete records")?;
         let mark = self.config().home.join("cleaned");
         if mark
             .metadata()

@@ -72,16 +72,18 @@ impl Orchestrator {
 
     /// How each configured engine stands. One that has requests is watched for up to ten seconds.
     pub async fn engine_status(&self) -> Result<Vec<EngineStatus>> {
-        Ok(join_all(Client::all(self.config())?.iter().map(Client::status)).await)
+        Ok(join_all(self.services.clients()?.iter().map(Client::status)).await)
     }
 
     /// Starts the engines that don't run, with their configured commands, and waits until all are warm.
     pub async fn start_engines(&self) -> Result<()> {
-        join_all(Client::all(self.config())?.iter().map(Client::start)).await.into_iter().collect()
+        self.require_host("start the engines")?;
+        join_all(self.services.clients()?.iter().map(Client::start)).await.into_iter().collect()
     }
 
     /// Stops the engines with their configured commands. Unless `force`, it refuses while work runs.
     pub async fn stop_engines(&self, force: bool) -> Result<()> {
+        self.require_host("stop the engines")?;
         for job in self.store().live_jobs().await?.iter().filter(|_| !force) {
             let work = self.store().work(job).await?;
             if let Some(task) = work.tasks().iter().find(|task| !task.status.is_finished() && task.session_id.is_some())
@@ -89,7 +91,7 @@ impl Orchestrator {
                 return Err(Failure::new(Code::EngineBusy, format!("{} is using the engine", task.id)));
             }
         }
-        join_all(Client::all(self.config())?.iter().map(Client::stop)).await.into_iter().collect()
+        join_all(self.services.clients()?.iter().map(Client::stop)).await.into_iter().collect()
     }
 }
 

@@ -10,10 +10,11 @@ use crate::ast::{Compiled, Query};
 use crate::config::StoredEnvironment;
 use crate::git::{Base, Repo, base_ref};
 use crate::job::{Engines, Job};
-use crate::model::{Action, Code, Failure, Globs, Id, Notice, NoticeCode, Plan, Result, Source, Task};
+use crate::model::{Action, Code, Failure, Globs, Id, Notice, NoticeCode, OrFail, Plan, Result, Source, Task};
 use crate::policy::graph::{self, Graph};
 use crate::policy::lifecycle::{PlanState, TaskState};
-use crate::protocols::text::headline;
+use crate::protocols::output;
+use crate::protocols::text::{decode_document, headline};
 use crate::sandbox::Command;
 use crate::store::Request;
 use crate::telemetry::spans;
@@ -124,6 +125,9 @@ impl Orchestrator {
     pub(super) fn request(&self, branch: String, repo: &Repo, base: &Base, options: &Options, span: &Span) -> Request {
         let dir = options.dir.canonicalize().unwrap_or_default();
         Request {
+            instructions: options.instructions.clone(),
+            tenant: self.tenant_name(),
+            hooks: self.services.hooks.names(),
             name: None,
             upstream: None,
             templates: Vec::new(),
@@ -193,6 +197,9 @@ impl Orchestrator {
         span: Span,
     ) -> Result<Id> {
         let (store, id) = (self.store(), job.id.clone());
+        for session in tasks.iter().filter_map(|state| state.task().session.as_ref()) {
+            self.require_own_session(&job.git.repo.key, session).await?;
+        }
         // The lock comes first, or another process could see the work as interrupted.
         let lock = store.lock(&id).await?;
         let git = job.git.clone();
@@ -229,7 +236,11 @@ pub(super) async fn expand(plan: &Plan, repo: &Repo, base: &Base) -> Result<(Vec
     } else {
         Vec::new()
     };
-    let tasks = graph::expand(&plan.tasks, &files)?;
+    let mut templates = plan.tasks.clone();
+    for task in &mut templates {
+        read_output_schema(task, repo, base).await.map_err(|failure| graph::locate(task, in_plan(failure)))?;
+    }
+    let tasks = graph::expand(&templates, &files)?;
     let graph = Graph::new(&tasks)?;
     for task in &tasks {
         validate_action(task)
@@ -246,7 +257,20 @@ pub(super) async fn expand(plan: &Plan, repo: &Repo, base: &Base) -> Result<(Vec
     Ok((tasks, graph))
 }
 
+/// Puts the content in place of a schema file's name.
+async fn read_output_schema(task: &mut Task, repo: &Repo, base: &Base) -> Result<()> {
+    let Some(serde_json::Value::String(path)) = &task.output_schema else { return Ok(()) };
+    let text =
+        repo.read_file(&base.commit, path).await?.and_then(|bytes| decode_document(&bytes)).ok_or_else(|| {
+            Failure::new(Code::NotFound, format!("the output schema {path} is no text file of the repository"))
+                .hint("Give its path from the repository's root, or write the schema as a table.")
+        })?;
+    task.output_schema = Some(serde_json::from_str(&text).or_fail(Code::InvalidInput, path)?);
+    Ok(())
+}
+
 fn validate_action(task: &Task) -> Result<()> {
+    task.output_schema.as_ref().map_or(Ok(()), output::validate_schema)?;
     match &task.action {
         Action::Prompt(_) => {}
         Action::Rewrite(rewrite) => drop(Compiled::rewrite(rewrite)?),

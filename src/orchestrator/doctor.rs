@@ -8,7 +8,6 @@ use tokio_util::sync::CancellationToken;
 
 use super::check_trial::{CheckTrial, Setting};
 use super::handle::{Options, Orchestrator};
-use crate::engine::Client;
 use crate::model::{Code, Failure, NoticeCode, OrFail, Result, SandboxLevel};
 use crate::protocols::text::headline;
 use crate::sandbox::{Command, Sandbox};
@@ -115,7 +114,7 @@ impl Orchestrator {
             Err(failure) => Some(Finding::failed("runners", failure)),
         });
         let own_engine = findings.len();
-        for client in Client::all(config)? {
+        for client in self.services.clients()? {
             match client.model().await {
                 Ok(model) => Box::pin(self.try_engine(&client, &model, &mut findings)).await,
                 Err(failure) => findings.push(Finding::failed("engine", failure)),

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use super::handle::Orchestrator;
 use crate::engine::RunnerStatus;
 use crate::fleet;
+use crate::job::Services;
 use crate::model::{Code, Failure, Result};
 
 impl Orchestrator {
@@ -23,11 +24,12 @@ impl Orchestrator {
         stop: impl Future<Output = ()>,
         tell: impl Fn(&str) + Send + Sync + 'static,
     ) -> Result<()> {
+        self.require_host("serve as a runner")?;
         if self.config().nats.url.is_none() {
             return Err(Failure::new(Code::InvalidConfig, "nats.url is not set")
                 .hint("Set it (BRANT_NATS__URL) to a NATS server with JetStream; docs/runners.md shows how."));
         }
-        let (root, stopping) = (self.shared.root.clone(), self.shared.cancel_all.child_token());
+        let (root, stopping) = (self.shared.root.clone(), self.reach.cancel.child_token());
         let _if_dropped = stopping.clone().drop_guard();
         let serving =
             Box::pin(fleet::serve(root, self.services.clone(), self.host().await?, stopping.clone(), Arc::new(tell)));
@@ -50,10 +52,12 @@ impl Orchestrator {
     }
 
     pub(super) async fn join_fleet(&self) -> Result<()> {
-        if self.shared.root.tools.is_customised() {
+        let Services { tools, hooks, account, .. } = &*self.services;
+        if self.shared.root.tools.is_customised() || !tools.is_empty() || !hooks.names().is_empty() || account.is_some()
+        {
             return Err(Failure::new(
                 Code::InvalidConfig,
-                "this program's own tools and approvals can't reach workers on runners",
+                "this program's own tools, hooks and tenants can't reach workers on runners",
             )
             .hint("Unset nats.url, or add them to the orchestrators that serve as runners."));
         }

@@ -1,8 +1,8 @@
-//! The orchestrator itself: how it starts, what it holds, and how it ends.
+//! The orchestrator itself: what it holds, and how it ends.
 
-use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
 use std::time::Duration;
 
 use tokio::sync::OnceCell;
@@ -11,12 +11,12 @@ use tokio_util::task::TaskTracker;
 
 use crate::actors::git::Git;
 use crate::actors::root::Root;
-use crate::agent::tools::{Approver, CustomTool, Proposal, Toolbox};
 use crate::bridge::DeclaredTools;
 use crate::config::Config;
+use crate::embedding::CustomTool;
 use crate::git::{self, Location, Repo};
 use crate::job::Services;
-use crate::model::{Code, Failure, Id, OrFail, Result};
+use crate::model::{Code, Failure, Id, Result};
 use crate::sandbox::Host;
 use crate::store::{JobRecord, Store};
 
@@ -27,78 +27,34 @@ const GRACE: Duration = Duration::from_secs(30);
 
 /// Runs tasks and plans, and reads the record of all work under its `home`.
 ///
-/// It needs a Tokio runtime. Dropping it ends its work at once, as `interrupted`;
+/// It needs a Tokio runtime, and is cheap to clone. Dropping the last handle ends the work at once, as `interrupted`;
 /// [`Orchestrator::shutdown`] lets the work end as `cancelled`.
+#[derive(Clone)]
 pub struct Orchestrator {
     pub(super) shared: Arc<Shared>,
     pub(super) services: Arc<Services>,
-    host: OnceCell<Arc<Host>>,
+    /// The work that its shutdown ends: a tenant's own, or else all.
+    pub(super) reach: Reach,
+    host: Arc<OnceCell<Arc<Host>>>,
+}
+
+#[derive(Clone, Default)]
+pub(super) struct Reach {
+    pub jobs: TaskTracker,
+    pub cancel: CancellationToken,
 }
 
 /// What an orchestrator shares with those made by [`Orchestrator::with_config`].
 pub(super) struct Shared {
     pub root: Root,
-    pub jobs: TaskTracker,
-    pub cancel_all: CancellationToken,
+    pub all: Reach,
+    /// Each tenant's number, and the tokens that it has spent.
+    pub tenants: tokio::sync::Mutex<std::collections::HashMap<String, (u64, Arc<AtomicU64>)>>,
     dropped: CancellationToken,
     #[cfg(test)]
     pub plans: dashmap::DashMap<Id, tokio::sync::mpsc::UnboundedSender<crate::actors::plan::Message>>,
     /// Its jobs are for the next daemon to take up, should it stop.
     pub is_daemon: bool,
-}
-
-/// Sets up an [`Orchestrator`].
-#[derive(Debug)]
-pub struct Builder {
-    config: Config,
-    tools: Vec<CustomTool>,
-    approver: Option<Approver>,
-    pub(crate) is_daemon: bool,
-}
-
-impl Builder {
-    /// Gives every worker one more tool.
-    #[must_use]
-    pub fn tool(mut self, tool: CustomTool) -> Self {
-        self.tools.push(tool);
-        self
-    }
-
-    /// Has `judge` see each of a model's tool calls before it runs. The model reads a refusal's reason.
-    /// The wait, for a person too, doesn't count against the task's time.
-    #[must_use]
-    pub fn approve<F>(mut self, judge: impl Fn(Proposal) -> F + Send + Sync + 'static) -> Self
-    where
-        F: Future<Output = Result<(), String>> + Send + 'static,
-    {
-        self.approver = Some(Approver::new(judge));
-        self
-    }
-
-    /// Opens the journal and starts the shared actors. The engine is not asked anything yet.
-    pub async fn start(self) -> Result<Orchestrator> {
-        let Self { mut config, tools, approver, is_daemon } = self;
-        config.validate()?;
-        // The journal holds prompts and source code.
-        let made = std::fs::DirBuilder::new().recursive(true).mode(0o700).create(&config.home);
-        let home = made.and_then(|()| config.home.canonicalize()).or_fail(Code::InvalidConfig, config.home.display());
-        config.home = home.map_err(|failure| failure.hint("Set BRANT_HOME to a folder that you can write."))?;
-        let store = Store::open(&config.home).await?;
-        git::undo_interrupted(&store).await?;
-        let root = Root::start(store.clone(), Toolbox::new(tools, approver)?).await?;
-        let services = Arc::new(Services::new(config, store));
-        let dropped = services.dropped.clone();
-        let shared = Shared {
-            root,
-            jobs: TaskTracker::new(),
-            cancel_all: CancellationToken::new(),
-            dropped,
-            #[cfg(test)]
-            plans: Default::default(),
-            is_daemon,
-        };
-        Ok(Orchestrator { shared: Arc::new(shared), services, host: OnceCell::new() })
-    }
 }
 
 /// Where work is done, and what becomes of it.
@@ -113,24 +69,41 @@ pub struct Options {
     pub apply: bool,
     /// A W3C trace context to join. Without one, the work's spans go under the current span.
     pub traceparent: Option<String>,
+    /// More words for the system message of this work's workers. A session keeps the message that it began with.
+    pub instructions: Option<String>,
 }
 
 impl Options {
     /// Work on the repository that holds `dir`, with the result on a branch.
     pub fn new(dir: impl Into<PathBuf>) -> Self {
-        Self { dir: dir.into(), base: None, apply: false, traceparent: None }
+        Self { dir: dir.into(), base: None, apply: false, traceparent: None, instructions: None }
     }
 }
 
 impl Orchestrator {
-    /// Starts one with the built-in tools.
-    pub async fn start(config: Config) -> Result<Self> {
-        Self::builder(config).start().await
+    pub(super) fn new(root: Root, services: Services, is_daemon: bool) -> Self {
+        let shared = Shared {
+            root,
+            all: Reach::default(),
+            tenants: Default::default(),
+            dropped: services.dropped.clone(),
+            #[cfg(test)]
+            plans: Default::default(),
+            is_daemon,
+        };
+        Self { reach: shared.all.clone(), shared: Arc::new(shared), services: Arc::new(services), host: Arc::default() }
     }
 
-    /// Sets one up.
-    pub fn builder(config: Config) -> Builder {
-        Builder { config, tools: Vec::new(), approver: None, is_daemon: false }
+    /// Another handle, whose work has these tools too. Resume that work through such a handle as well.
+    pub fn with_tools(&self, tools: impl IntoIterator<Item = CustomTool>) -> Result<Self> {
+        let mut services = Services::clone(&self.services);
+        services.tools.extend(tools);
+        self.shared.root.tools.with(&[], services.tools.clone())?;
+        Ok(self.with_services(services))
+    }
+
+    pub(super) fn with_services(&self, services: Services) -> Self {
+        Self { services: Arc::new(services), ..self.clone() }
     }
 
     /// Another handle on the same actors and journal, for work with other settings, such as another
@@ -138,11 +111,7 @@ impl Orchestrator {
     pub fn with_config(&self, mut config: Config) -> Result<Self> {
         config.validate()?;
         config.home.clone_from(&self.config().home);
-        Ok(Self {
-            shared: self.shared.clone(),
-            services: Arc::new(self.services.with_config(config)),
-            host: OnceCell::new(),
-        })
+        Ok(Self { host: Arc::default(), ..self.with_services(self.services.with_config(config)) })
     }
 
     /// The user's declared tools, for a caller in `dir`.
@@ -194,17 +163,20 @@ impl Orchestrator {
     }
 
     /// Cancels all work, waits until it is saved, and stops the actors.
+    /// A tenant's handle cancels only the work that it and its clones started, and stops nothing else.
     pub async fn shutdown(self) {
-        self.shared.cancel_all.cancel();
-        self.shared.jobs.close();
-        // What doesn't end in time is killed below, and its worktree is saved by the next to use it.
-        let _ = tokio::time::timeout(GRACE, self.shared.jobs.wait()).await;
-        self.shared.root.stop().await;
+        self.reach.cancel.cancel();
+        self.reach.jobs.close();
+        // What doesn't end in time is killed with the actors, and its worktree is saved by the next to use it.
+        let _ = tokio::time::timeout(GRACE, self.reach.jobs.wait()).await;
+        if self.services.account.is_none() {
+            self.shared.root.stop().await;
+        }
     }
 
     /// How many plans and lone tasks it is running.
     pub fn active(&self) -> usize {
-        self.shared.jobs.len()
+        self.reach.jobs.len()
     }
 
     pub(crate) fn store(&self) -> &Store {

@@ -35,7 +35,7 @@ impl Orchestrator {
         #[cfg(test)]
         self.shared.plans.insert(job.id.clone(), to_plan.clone());
         job.services.running.insert(job.id.clone());
-        let cancel_all = self.shared.cancel_all.clone();
+        let cancel_all = self.reach.cancel.clone();
         let finish = async move {
             let ended = tokio::select! {
                 biased;
@@ -49,7 +49,11 @@ impl Orchestrator {
             drop(lock);
             job.store().wake_watchers();
         };
-        self.shared.jobs.spawn(finish.instrument(span));
+        let finish = finish.instrument(span);
+        match self.services.account {
+            Some(_) => self.shared.all.jobs.spawn(self.reach.jobs.track_future(finish)),
+            None => self.shared.all.jobs.spawn(finish),
+        };
         Ok(())
     }
 }

@@ -1,5 +1,6 @@
 //! The library's front door.
 
+mod builder;
 mod check_trial;
 mod cleanup;
 mod clues;
@@ -23,12 +24,14 @@ mod results;
 mod resume;
 mod revise;
 mod session;
+mod tenants;
 mod timeline;
 mod watch;
 
+pub use builder::Builder;
 pub use check_trial::{CheckTrial, Setting};
 pub use cleanup::{Cleanup, Cleared};
 pub use correct::Retry;
 pub use doctor::{Finding, Health};
-pub use handle::{Builder, Options, Orchestrator};
+pub use handle::{Options, Orchestrator};
 pub use preview::{PlannedTask, Preview};

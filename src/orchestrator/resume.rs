@@ -119,7 +119,9 @@ impl Orchestrator {
     /// The job that `id` belongs to, with its lock, and with no landing half done.
     pub(super) async fn take_job(&self, id: &Id) -> Result<(Job, Lock)> {
         let store = self.store();
-        let id = store.job(id).await?.id;
+        let record = store.job(id).await?;
+        self.require_same_terms(&record)?;
+        let id = record.id;
         let patience = if store.work(&id).await?.status().is_finished() { SAVING_PATIENCE } else { LOCK_PATIENCE };
         let lock = tokio::time::timeout(patience, store.lock(&id)).await.map_err(|_| is_running(&id))??;
         let job = self.open_job(&id).await?;

@@ -21,6 +21,9 @@ impl Orchestrator {
             );
         }
         let (tasks, graph) = expand(&plan, &job.git.repo, &Base::committed(job.request.base.clone())).await?;
+        for session in tasks.iter().filter_map(|task| task.session.as_ref()) {
+            self.require_own_session(&job.git.repo.key, session).await?;
+        }
         let known = self.store().tasks_of(&job.id).await?;
         let mut unmatched: HashMap<_, _> = known.iter().map(|task| (&task.task().name, task)).collect();
         let mut revision = Revision::default();

@@ -60,6 +60,7 @@ impl Orchestrator {
 
     async fn tip(&self, dir: &Path, session: &str) -> Result<Option<TaskState>> {
         let (store, repo) = (self.store(), self.checkout(Some(dir)).await?.unwrap_or_default());
+        self.require_own_session(&repo, session).await?;
         let Some(session) = store.session(&repo, session).await? else { return Ok(None) };
         match store.members(&session, None).await.1 {
             Some(last) => store.standing(last).await,

@@ -40,13 +40,26 @@ impl Orchestrator {
         self.events_after(id, 0, true).await
     }
 
+    /// Like [`Orchestrator::events`], from after the event whose `seq` is `cursor`. A reader that keeps the last
+    /// number that it saw can go on from there, in any process.
+    pub async fn events_since(
+        &self,
+        id: &str,
+        cursor: u64,
+    ) -> Result<impl Stream<Item = Result<Event>> + Send + Unpin + use<>> {
+        self.events_after(id, cursor, true).await
+    }
+
     /// What happens from now on to all work that this orchestrator runs, with the model's words as it writes them.
     /// A reader that falls a thousand items behind misses some; [`Orchestrator::events`] never does.
     pub fn live(&self) -> impl Stream<Item = Live> + Send + Unpin + use<> {
-        Box::pin(futures_util::stream::unfold(self.store().listen(), async |mut listener| {
+        let is_tenant = self.services.account.is_some();
+        let start = (self.store().listen(), self.store().clone());
+        Box::pin(futures_util::stream::unfold(start, move |(mut listener, store)| async move {
             loop {
                 match listener.recv().await {
-                    Ok(live) => return Some((Arc::unwrap_or_clone(live), listener)),
+                    Ok(live) if is_tenant && !matches!(store.find_id(&live.id).await, Ok(Some(_))) => {}
+                    Ok(live) => return Some((Arc::unwrap_or_clone(live), (listener, store))),
                     Err(RecvError::Lagged(_)) => {}
                     Err(RecvError::Closed) => return None,
                 }

@@ -45,7 +45,7 @@ pub fn commit_message(state: &TaskState, progress: &Progress, own: &[String]) ->
     let task = state.task();
     let own: Vec<_> = own.iter().filter(|message| !tasks_in(message).contains(state.id())).collect();
     let mut account = String::new();
-    if task.needs_model() {
+    if task.needs_model() && task.output_schema.is_none() {
         account = progress.description.clone().unwrap_or_default();
         if account != progress.summary {
             account = format!("{account}\n\n{}", progress.summary).trim().to_owned();

@@ -10,6 +10,7 @@ pub mod jaeger;
 pub mod lineage;
 pub mod metrics;
 pub mod models;
+pub mod output;
 pub mod patch;
 pub mod plan_file;
 pub mod schema;

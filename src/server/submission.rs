@@ -120,7 +120,7 @@ impl Submission {
     /// Where the work is done, and what becomes of it.
     pub fn options(&self) -> Options {
         let (base, traceparent) = (self.base.clone(), self.traceparent.clone());
-        Options { dir: self.cwd.clone().unwrap_or_default(), base, apply: self.apply, traceparent }
+        Options { instructions: None, dir: self.cwd.clone().unwrap_or_default(), base, apply: self.apply, traceparent }
     }
 
     /// Starts the work in an orchestrator that has the caller's settings.

@@ -29,6 +29,7 @@ impl Store {
 
     pub async fn warn(&self, id: &Id, notices: impl IntoIterator<Item = Notice>) -> Result<()> {
         for notice in notices {
+            crate::telemetry::spans::log_warning(id, &notice);
             self.command(id, Command::Warn(notice)).await?.map_err(Refusal::failure)?;
         }
         Ok(())

@@ -19,6 +19,8 @@ const UNHEARD_EVENTS: usize = 1024;
 #[derive(Clone, Debug)]
 pub struct Store {
     home: PathBuf,
+    /// If present, only this tenant's work can be found.
+    pub(super) tenant: Option<String>,
     connection: Arc<Mutex<Connection>>,
     /// Ticks when this process adds an event. Other processes' events are found by looking again.
     added: watch::Sender<()>,
@@ -55,6 +57,7 @@ impl Store {
             .or_fail(Code::Crashed, "opening the journal")??;
         Ok(Self {
             home: home.to_owned(),
+            tenant: None,
             connection: Arc::new(Mutex::new(connection)),
             added: watch::Sender::new(()),
             ended: watch::Sender::new(()),
@@ -62,6 +65,10 @@ impl Store {
             live: broadcast::Sender::new(UNHEARD_EVENTS),
             unrecorded: Arc::default(),
         })
+    }
+
+    pub fn seen_by(&self, tenant: &str) -> Self {
+        Self { tenant: Some(tenant.to_owned()), ..self.clone() }
     }
 
     pub fn home(&self) -> &Path {

@@ -48,6 +48,14 @@ pub struct Request {
     pub subfolder: String,
     /// The `traceparent` of its first run, to which later ones link.
     pub first_span: Option<String>,
+    /// More words for its workers' system message.
+    #[serde(default)]
+    pub instructions: Option<String>,
+    #[serde(default)]
+    pub tenant: Option<String>,
+    /// The embedding program's hooks that it began under.
+    #[serde(default)]
+    pub hooks: Vec<String>,
 }
 
 /// A conversation that lasts over several tasks.

@@ -11,8 +11,10 @@ const LIST: &str = "`brant list` shows the ids and names.";
 impl Store {
     /// The id that `given` is, or is the start of.
     pub async fn find_id(&self, given: &str) -> Result<Option<Id>> {
-        let sql = "SELECT id FROM work WHERE id >= ?1 AND id < ?1 || 'z' AND length(?1) > 2 LIMIT 2";
-        match &self.ids(sql, [given.to_owned()]).await?[..] {
+        let sql = "SELECT work.id FROM work JOIN jobs ON jobs.id = job_id \
+            WHERE work.id >= ?1 AND work.id < ?1 || 'z' AND length(?1) > 2 AND (?2 IS NULL OR request ->> 'tenant' = ?2) \
+            LIMIT 2";
+        match &self.ids(sql, (given.to_owned(), self.tenant.clone())).await?[..] {
             [_, _] => Err(Failure::new(Code::InvalidInput, format!("several ids start with `{given}`")).hint(LIST)),
             found => Ok(found.first().cloned()),
         }
@@ -21,10 +23,11 @@ impl Store {
     /// The latest plan or task with this name, or for `last` the latest job. Without a checkout, only one may have any.
     pub async fn find_named(&self, name: &str, checkout: Option<String>) -> Result<Id> {
         let sql = "SELECT work.id, repo FROM work JOIN jobs ON jobs.id = job_id \
-            WHERE (?2 IS NULL OR repo = ?2) AND CASE WHEN ?1 = 'last' THEN work.id = job_id \
+            WHERE (?2 IS NULL OR repo = ?2) AND (?3 IS NULL OR request ->> 'tenant' = ?3) \
+            AND CASE WHEN ?1 = 'last' THEN work.id = job_id \
                 WHEN task IS NULL THEN request ->> 'name' = ?1 ELSE name = ?1 END \
             ORDER BY jobs.rowid DESC, task IS NULL DESC, work.rowid DESC";
-        let values = (name.to_owned(), checkout);
+        let values = (name.to_owned(), checkout, self.tenant.clone());
         let found: Vec<(String, String)> = self
             .with(move |connection| connection.prepare_cached(sql)?.query_map(values, |row| row.try_into())?.collect())
             .await?;
@@ -102,7 +105,17 @@ impl Store {
 
     /// The jobs of one repository, or of all, oldest first.
     pub async fn jobs(&self, checkout: Option<String>) -> Result<Vec<Id>> {
-        self.ids("SELECT id FROM jobs WHERE ?1 IS NULL OR repo = ?1 ORDER BY rowid", [checkout]).await
+        let sql = "SELECT id FROM jobs WHERE (?1 IS NULL OR repo = ?1) AND (?2 IS NULL OR request ->> 'tenant' = ?2) \
+            ORDER BY rowid";
+        self.ids(sql, [checkout, self.tenant.clone()]).await
+    }
+
+    /// What the tenant's tasks have read and written.
+    pub async fn tokens_spent(&self) -> Result<u64> {
+        let sql = "SELECT total((outcome ->> '$.usage.input_tokens') + (outcome ->> '$.usage.output_tokens')) \
+            FROM work JOIN jobs ON jobs.id = job_id WHERE task IS NOT NULL AND request ->> 'tenant' = ?";
+        let tenant = self.tenant.clone();
+        self.with(move |connection| connection.query_row(sql, [tenant], |row| Ok(row.get::<_, f64>(0)? as u64))).await
     }
 
     /// The jobs that are running, in any process.

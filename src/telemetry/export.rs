@@ -7,9 +7,10 @@ use opentelemetry_otlp::{Protocol, RetryPolicy, SpanExporter, WithExportConfig, 
 use opentelemetry_sdk::Resource;
 use opentelemetry_sdk::trace::SdkTracerProvider;
 use tracing::{Dispatch, Level};
-use tracing_subscriber::filter::Targets;
+use tracing_subscriber::filter::{LevelFilter, Targets};
 use tracing_subscriber::layer::{Layer, SubscriberExt};
 
+use super::spans::LOG;
 use crate::model::{Code, OrFail, Result};
 
 /// The longest that a silent collector can delay the end of a program.
@@ -59,7 +60,7 @@ impl Telemetry {
             .with_threads(false)
             .with_target(false)
             .with_tracked_inactivity(false)
-            .with_filter(Targets::new().with_target("brant", Level::INFO));
+            .with_filter(Targets::new().with_target("brant", Level::INFO).with_target(LOG, LevelFilter::OFF));
         Dispatch::new(tracing_subscriber::registry().with(layer))
     }
 

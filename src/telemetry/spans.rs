@@ -8,7 +8,7 @@ use opentelemetry_sdk::propagation::TraceContextPropagator;
 use tracing::{Span, info_span};
 use tracing_opentelemetry::OpenTelemetrySpanExt;
 
-use crate::model::{Failure, Id, Result, Usage, random_hex};
+use crate::model::{Failure, Id, Notice, Result, Usage, random_hex};
 
 const TRACEPARENT: &str = "traceparent";
 
@@ -123,7 +123,16 @@ pub fn land() -> Span {
     part!("land")
 }
 
+/// The target of brant's `tracing` events. They are for a program's log, and may quote its files.
+pub const LOG: &str = "brant::log";
+
+pub fn log_warning(id: &Id, notice: &Notice) {
+    tracing::warn!(target: LOG, id = id.as_str(), code = ?notice.code, "{}", notice.message);
+}
+
 pub fn record_usage(span: &Span, usage: Usage) {
+    let Usage { input_tokens, cached_tokens, output_tokens, .. } = usage;
+    tracing::info!(target: LOG, parent: span, input_tokens, cached_tokens, output_tokens, "the model replied");
     let counts = [
         ("gen_ai.usage.input_tokens", usage.input_tokens),
         ("gen_ai.usage.cache_read.input_tokens", usage.cached_tokens),

@@ -1,72 +1,48 @@
-//! Tools that an embedding program adds.
+//! Runs a tool of the embedding program's, and does for it what it asks of its task.
 
-use std::sync::Arc;
+use std::pin::pin;
 use std::time::Duration;
 
-use futures_util::TryFutureExt;
-use futures_util::future::BoxFuture;
-use serde_json::Value;
-use tokio_util::sync::CancellationToken;
-
+use super::tool::Call;
+use crate::agent::workspace::Workspace;
+use crate::embedding::{CommandOutput, CustomTool, Errand, ToolContext};
 use crate::job::unless_cancelled;
-use crate::model::{Code, Failure, Result};
+use crate::model::{Code, Failure, OrFail, Result};
+use crate::sandbox::End;
 
-type Handler = dyn Fn(Value) -> BoxFuture<'static, Result<String>> + Send + Sync;
-
-/// A tool of the embedding program's own. It runs in that program, outside the sandbox.
-#[derive(Clone)]
-pub struct CustomTool {
-    pub(crate) name: String,
-    pub(super) description: String,
-    pub(super) schema: Value,
-    handler: Arc<Handler>,
-}
-
-impl CustomTool {
-    /// `schema` is the JSON schema of the arguments, an object. The handler gets them with required
-    /// ones present and simple types converted. The model reads its text, or its error.
-    pub fn new<F>(
-        name: impl Into<String>,
-        description: impl Into<String>,
-        schema: Value,
-        handler: impl Fn(Value) -> F + Send + Sync + 'static,
-    ) -> Self
-    where
-        F: Future<Output = Result<String, String>> + Send + 'static,
-    {
-        Self::fallible(name, description, schema, move |arguments| handler(arguments).map_err(refusal))
-    }
-
-    pub(crate) fn fallible<F>(
-        name: impl Into<String>,
-        description: impl Into<String>,
-        schema: Value,
-        handler: impl Fn(Value) -> F + Send + Sync + 'static,
-    ) -> Self
-    where
-        F: Future<Output = Result<String>> + Send + 'static,
-    {
-        Self {
-            name: name.into(),
-            description: description.into(),
-            schema,
-            handler: Arc::new(move |arguments| Box::pin(handler(arguments))),
+pub async fn run(tool: &CustomTool, Call { workspace, arguments, allowance, .. }: Call<'_>) -> Result<String> {
+    let executor = workspace.executor.clone();
+    let cancel = executor.cancel.child_token();
+    let _at_the_end = cancel.clone().drop_guard();
+    let (context, mut errands) = ToolContext::new(executor.id.clone(), executor.job.request.tenant.clone(), cancel);
+    let late = |_| Err(Failure::new(Code::CommandFailed, "it ran out of time").hint(""));
+    let timed =
+        async { tokio::time::timeout(allowance.time, tool.call(arguments, context)).await.unwrap_or_else(late) };
+    let mut called = pin!(unless_cancelled(&executor.cancel, timed));
+    loop {
+        tokio::select! {
+            result = &mut called => return result,
+            Some(errand) = errands.recv() => serve(errand, workspace, allowance.time).await?,
         }
     }
-
-    pub(super) async fn run(&self, arguments: Value, cancel: &CancellationToken, time: Duration) -> Result<String> {
-        let late = |_| Err(refusal("it ran out of time".into()));
-        let run = async { tokio::time::timeout(time, (self.handler)(arguments)).await.unwrap_or_else(late) };
-        unless_cancelled(cancel, run).await
-    }
 }
 
-fn refusal(message: String) -> Failure {
-    Failure::new(Code::CommandFailed, message).hint("")
-}
-
-impl std::fmt::Debug for CustomTool {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_struct("CustomTool").field("name", &self.name).finish_non_exhaustive()
+async fn serve(errand: Errand, workspace: &mut Workspace, time_left: Duration) -> Result<()> {
+    match errand {
+        Errand::Run(command, answer) => {
+            let usual = Duration::from_secs(workspace.executor.job.config().sandbox.command_timeout_secs);
+            let output = workspace.run(&command, usual.min(time_left), usize::MAX).await.map(|output| {
+                let exit_code = if let End::Exited(code) = output.end { Some(code) } else { None };
+                CommandOutput { exit_code, text: output.text }
+            });
+            drop(answer.send(output));
+            Ok(())
+        }
+        Errand::UseFiles(work) => {
+            let files = workspace.files().await;
+            tokio::task::spawn_blocking(|| work(files))
+                .await
+                .or_fail(Code::CommandFailed, "the tool's use of the files")
+        }
     }
 }

@@ -1,7 +1,6 @@
 //! The tools that a model can call. A new one is a file here and a line in [`BUILT_IN`].
 
 mod apply_patch;
-mod approval;
 mod ast_replace;
 mod ast_search;
 mod bash;
@@ -16,16 +15,16 @@ mod search_code;
 mod tool;
 mod write_file;
 
+use futures_util::future::BoxFuture;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
-pub use approval::{Approver, Proposal};
-pub use custom::CustomTool;
 pub use tool::Allowance;
 
 use self::tool::{Call, Tool};
 
 use super::workspace::Workspace;
+use crate::embedding::{CustomTool, Proposal, ToolResult};
 use crate::job::unless_cancelled;
 use crate::model::{Code, Failure, OrFail, Result, ToolCall, did_you_mean};
 use crate::protocols::chat::Message;
@@ -48,7 +47,6 @@ const BUILT_IN: &[Tool] = &[
 /// The tools of one orchestrator, in a fixed order so that every prompt starts alike.
 pub struct Toolbox {
     entries: Vec<Entry>,
-    approver: Option<Approver>,
     pub definitions: Box<RawValue>,
 }
 
@@ -69,7 +67,7 @@ enum Handler {
 }
 
 impl Toolbox {
-    pub fn new(custom: Vec<CustomTool>, approver: Option<Approver>) -> Result<Self> {
+    pub fn new(custom: Vec<CustomTool>) -> Result<Self> {
         let built_in = |tool: &'static Tool| {
             let mut schema = (tool.parameters)();
             // Some chat templates read this list without asking whether it is there.
@@ -78,7 +76,7 @@ impl Toolbox {
             }
             Entry { name: tool.name.into(), description: tool.description.into(), schema, run: Handler::BuiltIn(tool) }
         };
-        Self::of(BUILT_IN.iter().map(built_in).collect(), custom, approver)
+        Self::of(BUILT_IN.iter().map(built_in).collect(), custom)
     }
 
     /// These tools, and after them the others.
@@ -98,17 +96,17 @@ impl Toolbox {
                 run: Handler::Declared(tool.name.clone()),
             });
         }
-        Self::of(entries, more, self.approver.clone())
+        Self::of(entries, more)
     }
 
     /// Those of the built-in tools that change nothing.
     pub fn for_reading(&self) -> Result<Self> {
         let names = [read_file::TOOL.name, list_dir::TOOL.name, search_code::TOOL.name, ast_search::TOOL.name];
         let entries = self.entries.iter().filter(|entry| names.contains(&entry.name.as_str())).cloned().collect();
-        Self::of(entries, Vec::new(), self.approver.clone())
+        Self::of(entries, Vec::new())
     }
 
-    fn of(mut entries: Vec<Entry>, custom: Vec<CustomTool>, approver: Option<Approver>) -> Result<Self> {
+    fn of(mut entries: Vec<Entry>, custom: Vec<CustomTool>) -> Result<Self> {
         for tool in custom {
             let is_plain = (1..=64).contains(&tool.name.len())
                 && tool.name.chars().all(|c| c.is_ascii_alphanumeric() || "_-".contains(c));
@@ -128,12 +126,12 @@ impl Toolbox {
         let define = |entry: &Entry| json!({"type": "function", "function": {"name": entry.name, "description": entry.description, "parameters": entry.schema}});
         let definitions = serde_json::value::to_raw_value(&entries.iter().map(define).collect::<Vec<_>>())
             .or_fail(Code::InvalidInput, "a tool's schema")?;
-        Ok(Self { entries, approver, definitions })
+        Ok(Self { entries, definitions })
     }
 
-    /// Whether the embedding program has a hand in its calls.
+    /// Whether the embedding program has added any.
     pub fn is_customised(&self) -> bool {
-        self.approver.is_some() || self.entries.len() > BUILT_IN.len()
+        self.entries.len() > BUILT_IN.len()
     }
 
     pub fn has(&self, name: &str) -> bool {
@@ -154,19 +152,55 @@ impl Toolbox {
             Failure::new(Code::InvalidInput, format!("there is no tool `{}`", text::clip(&call.name, 80))).hint(hint)
         })?;
         let arguments = Value::Object(arguments::conform(arguments::parse_object(&call.arguments)?, &entry.schema)?);
-        if let Some(approver) = &self.approver {
-            let proposal =
-                Proposal { task: workspace.executor.id.clone(), tool: call.name.clone(), arguments: arguments.clone() };
-            unless_cancelled(&workspace.executor.cancel, approver.allow(proposal)).await?;
+        let executor = workspace.executor.clone();
+        let hooks = &executor.job.services.hooks;
+        let proposal = || Proposal {
+            task: executor.id.clone(),
+            tenant: executor.job.request.tenant.clone(),
+            tool: call.name.clone(),
+            arguments: arguments.clone(),
+        };
+        if let Some(hook) = &hooks.approve {
+            unless_cancelled(&executor.cancel, async { hook.judge(proposal()).await.map_err(refused) }).await?;
         }
-        match &entry.run {
-            Handler::BuiltIn(tool) => (tool.run)(Call { workspace, arguments, seen, allowance }).await,
-            Handler::Declared(name) => {
-                Box::pin(declared::run(name, Call { workspace, arguments, seen, allowance })).await
-            }
-            Handler::Custom(tool) => tool.run(arguments, &workspace.executor.cancel, allowance.time).await,
+        let watcher = hooks.after_tool.as_ref().map(|hook| (hook, proposal()));
+        let result = entry.run.start(Call { workspace, arguments, seen, allowance }).await;
+        let Some((hook, call)) = watcher else { return result };
+        let (text, failure) = match result {
+            Ok(text) => (text, None),
+            Err(failure) if ends_the_task(&failure) => return Err(failure),
+            Err(failure) => (format!("{}\n{}", failure.message, failure.hint).trim_end().to_owned(), Some(failure)),
+        };
+        let judged = async { hook.judge(ToolResult { call, ok: failure.is_none(), text }).await.map_err(objected) };
+        let text = unless_cancelled(&executor.cancel, judged).await?;
+        failure.map_or(Ok(text.clone()), |failure| Err(Failure::new(failure.code, text).hint("")))
+    }
+}
+
+impl Handler {
+    fn start<'a>(&'a self, call: Call<'a>) -> BoxFuture<'a, Result<String>> {
+        match self {
+            Self::BuiltIn(tool) => (tool.run)(call),
+            Self::Declared(name) => Box::pin(declared::run(name, call)),
+            Self::Custom(tool) => Box::pin(custom::run(tool, call)),
         }
     }
+}
+
+fn refused(reason: String) -> Failure {
+    Failure::new(Code::NotAllowed, format!("the call was refused, and did not run: {reason}"))
+        .hint("Do the task another way, or call give_up.")
+}
+
+fn objected(reason: String) -> Failure {
+    Failure::new(Code::NotAllowed, format!("the call ran, and what it did is not accepted: {reason}"))
+        .hint("Its changes are still there. Mend or undo them.")
+}
+
+/// Whether a tool's failure is more than news for the model.
+pub fn ends_the_task(failure: &Failure) -> bool {
+    use Code::*;
+    matches!(failure.code, GaveUp | Cancelled | Crashed | SandboxFailed | JournalFailed | DiskFull)
 }
 
 /// A call's main argument on one line, for people who watch.

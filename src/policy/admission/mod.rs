@@ -45,11 +45,15 @@ pub struct Admission {
     engines: Vec<Engine>,
     seats: BTreeMap<SeatId, Seat>,
     habits: Habits,
+    /// When each tenant last sent a request.
+    served_at: BTreeMap<u64, Duration>,
 }
 
 #[derive(Default)]
 struct Engine {
     is_down: bool,
+    /// When its latest request ended.
+    finished_at: Duration,
     cache: Cache,
     costs: Costs,
 }
@@ -64,6 +68,7 @@ impl Admission {
             engines: (0..engines).map(|_| Engine::default()).collect(),
             seats: BTreeMap::new(),
             habits: Habits::default(),
+            served_at: BTreeMap::new(),
         }
     }
 
@@ -91,7 +96,10 @@ impl Admission {
     pub fn finish(&mut self, id: SeatId, served: Option<Served>, now: Duration) {
         let Some(seat) = self.seats.get_mut(&id).filter(|seat| seat.phase == Phase::Flying) else { return };
         seat.go_away(served, now);
-        let Some(Engine { cache, costs, .. }) = seat.engine.map(|engine| &mut self.engines[engine]) else { return };
+        let Some(Engine { cache, costs, finished_at, .. }) = seat.engine.map(|engine| &mut self.engines[engine]) else {
+            return;
+        };
+        *finished_at = now;
         if let Some(served) = served {
             self.tokens.settle(seat.ask.tokens, served.usage.total_tokens());
             costs.learn(served, cache.tokens_read(id, served.usage));
@@ -138,6 +146,7 @@ impl Admission {
                 self.engines[former].cache.disown(id);
             }
             seat.admit(engine);
+            self.served_at.insert(seat.ask.tenant, now);
             self.requests.spend(1, now);
             self.tokens.spend(seat.ask.tokens, now);
             let Engine { cache, costs, .. } = &mut self.engines[engine];
@@ -151,14 +160,26 @@ impl Admission {
         decision
     }
 
-    /// Those that wait, with the cached ones first.
+    /// Those that wait. Tenants take turns, from the one with the fewest in flight, and each has its cached ones first.
     fn line(&self) -> Vec<SeatId> {
         let waiting = self.seats.iter().filter(|(_, seat)| seat.phase == Phase::Waiting);
         let mut line: Vec<_> = waiting.map(|(id, _)| *id).collect();
         if self.is_cache_aware {
             line.sort_by_cached_key(|id| (!self.is_cached(*id), id + self.seats[id].turns * PLACES_PER_TURN));
         }
-        line
+        let mut ahead = BTreeMap::<u64, usize>::new();
+        for seat in self.seats.values().filter(|seat| seat.phase == Phase::Flying) {
+            *ahead.entry(seat.ask.tenant).or_default() += 1;
+        }
+        let mut turn_of = |id: SeatId| {
+            let tenant = self.seats[&id].ask.tenant;
+            let place = ahead.entry(tenant).or_default();
+            *place += 1;
+            (*place, self.served_at.get(&tenant))
+        };
+        let mut turns: Vec<_> = line.into_iter().map(|id| (turn_of(id), id)).collect();
+        turns.sort_unstable();
+        turns.into_iter().map(|(_, id)| id).collect()
     }
 
     fn is_cached(&self, id: SeatId) -> bool {
@@ -173,7 +194,7 @@ impl Admission {
             let Engine { is_down, cache, .. } = &self.engines[place];
             // One that has to be read again can be read anywhere.
             let may_go_there = needs_room || own.is_none_or(|own| own == place);
-            may_go_there && !is_down && !is_full[place] && cache.in_flight() < self.max_concurrent
+            may_go_there && !is_down && !(needs_room && is_full[place]) && cache.in_flight() < self.max_concurrent
         };
         let open = Vec::from_iter((0..self.engines.len()).filter(is_open));
         let conversations = |engine: usize| self.seats.values().filter(|seat| seat.engine == Some(engine)).count();
@@ -186,8 +207,11 @@ impl Admission {
     }
 
     fn fits(&self, newcomer: SeatId, engine: usize, now: Duration) -> bool {
-        let Engine { cache, costs, .. } = &self.engines[engine];
-        Room { cache, costs, habits: &self.habits, seats: &self.seats, now }.takes(&self.seats[&newcomer])
+        let (Engine { cache, costs, finished_at, .. }, newcomer) = (&self.engines[engine], &self.seats[&newcomer]);
+        // It evicts about its own size. An engine that has idled for as long as reading that takes has time to spare.
+        let damage = costs.time_to_read(cache.size_of(newcomer.ask.tokens));
+        let has_time_to_spare = cache.in_flight() == 0 && now.saturating_sub(*finished_at) > damage;
+        has_time_to_spare || Room { cache, costs, habits: &self.habits, seats: &self.seats, now }.takes(newcomer)
     }
 
     /// A conversation that stays away stops being worth keeping, and no message says when.

@@ -15,6 +15,8 @@ pub struct Ask {
     /// The start that it shares with the others, which the cache holds once.
     pub head_tokens: u64,
     pub window_tokens: u64,
+    /// Tenants take turns, and get equal room.
+    pub tenant: u64,
 }
 
 /// What became of a request.

@@ -19,19 +19,32 @@ pub struct Room<'a> {
 
 impl Room<'_> {
     pub fn takes(&self, newcomer: &Seat) -> bool {
-        let worth_keeping = |id: SeatId| self.seats.get(&id).filter(|seat| self.is_worth_keeping(seat));
+        let size = self.cache.size_of(self.tokens_after_reply(newcomer));
+        let held = self.held_by_tenants();
+        let held_by = |seat: &Seat| held.get(&seat.ask.tenant).copied().unwrap_or(0);
+        // A tenant yields room for as long as it would still have more than the newcomer's tenant.
+        let must_yield = |seat: &Seat| held_by(seat) > held_by(newcomer) + size + self.cache.size_of(seat.ask.tokens);
+        let worth_keeping =
+            |id: SeatId| self.seats.get(&id).filter(|seat| self.is_worth_keeping(seat) && !must_yield(seat));
         let mut kept: Vec<_> =
             self.cache.contents().filter_map(|(id, size)| Some((worth_keeping(id)?, size))).collect();
         if kept.is_empty() {
             return true;
         }
-        let size = self.cache.size_of(self.tokens_after_reply(newcomer));
         // The engine evicts by age, and not by worth. Once those conversations are in flight, others will be older.
         if self.cache.evicted_by(size).any(|id| worth_keeping(id).is_some()) {
             return false;
         }
         kept.push((newcomer, size));
         self.cache.allows(kept.len()) && self.peak_size(&kept, newcomer) <= self.cache.room() as f64
+    }
+
+    fn held_by_tenants(&self) -> BTreeMap<u64, u64> {
+        let mut held = BTreeMap::new();
+        for (seat, size) in self.cache.contents().filter_map(|(id, size)| Some((self.seats.get(&id)?, size))) {
+            *held.entry(seat.ask.tenant).or_default() += size;
+        }
+        held
     }
 
     /// A conversation that runs tools is worth its room if it will be back before that room could repay a reading.

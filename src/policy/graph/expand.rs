@@ -134,6 +134,11 @@ pub fn validate(task: &Task) -> Result<()> {
             "the commit's message is empty, or over 8 KiB",
             "Give one line that says what changes, or leave it out.",
         ),
+        (
+            task.output_schema.is_some() && !task.needs_model(),
+            "only a prompt has an answer for `output_schema`",
+            "Remove it.",
+        ),
         (task.added.is_some(), "`added` is brant's own", "Remove it."),
         (task.sweep.is_some() && task.for_each.is_some(), "it has both a glob and findings", "Keep one of them."),
         (

@@ -12,6 +12,7 @@ pub struct Progress {
     /// The stage of its session in which it speaks.
     pub session_id: Option<String>,
     pub summary: String,
+    pub output: Option<serde_json::Value>,
     pub base: Option<Oid>,
     /// The worker's last own commit, or its base. Absent until it has started.
     pub head: Option<Oid>,

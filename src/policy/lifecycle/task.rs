@@ -369,6 +369,7 @@ impl TaskState {
             applied: self.applied,
             trace_id: self.trace_id,
             summary: self.progress.summary,
+            output: self.progress.output,
             session_id: self.progress.session_id,
             base: self.progress.base,
             commit: self.progress.commit,

@@ -81,6 +81,9 @@ struct DispatchTask {
     /// Declared tools for the worker, of those that the user opens to workers.
     #[schemars(length(max = 32), inner(length(min = 1, max = 1000)))]
     tools: Option<Vec<String>>,
+    /// A JSON Schema for the answer, which is then `output`.
+    #[schemars(extend("maxProperties" = 100))]
+    output_schema: Option<serde_json::Map<String, serde_json::Value>>,
 }
 
 async fn dispatch_task(call: Call, given: DispatchTask) -> Result<Reply> {
@@ -93,6 +96,7 @@ async fn dispatch_task(call: Call, given: DispatchTask) -> Result<Reply> {
         budget: Budget { timeout_secs: given.timeout_ms.map(|ms| ms.div_ceil(1000)), ..Budget::default() },
         extensions: given.extensions.unwrap_or_default(),
         tools: given.tools.unwrap_or_default(),
+        output_schema: given.output_schema.map(Into::into),
         ..Task::prompt(given.prompt)
     };
     let cwd = Some(call.dir(given.cwd.as_ref())?);

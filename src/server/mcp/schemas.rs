@@ -58,6 +58,7 @@ pub fn outcome(more: Value) -> Value {
         "name": nullable("string"),
         "status": status("Only completed is success."),
         "summary": of("string"),
+        "output": {"type": ["object", "array", "string", "number", "boolean", "null"]},
         "session_id": nullable("string"),
         "plan_id": nullable("string"),
         "base": nullable("string"),

@@ -94,7 +94,11 @@ fn simulate(setup: Setup, workload: &Workload) -> f64 {
         let started = (0..).zip(&mut agents).filter(|(_, agent)| !agent.is_done).take(setup.cap.unwrap_or(usize::MAX));
         for (id, agent) in started {
             if agent.ready_at.take_if(|at| *at <= now).is_some() {
-                admission.ask(id, Ask { tokens: agent.tokens, head_tokens: HEAD, window_tokens: WINDOW }, clock);
+                admission.ask(
+                    id,
+                    Ask { tokens: agent.tokens, head_tokens: HEAD, window_tokens: WINDOW, tenant: 0 },
+                    clock,
+                );
                 decide_at = now;
             }
         }
@@ -193,11 +197,23 @@ fn two_engines_share_the_work() {
 #[test]
 fn a_conversation_larger_than_the_budget_still_goes_and_fails_over() {
     let (mut admission, now) = (Admission::new(&Config::defaults("").engine, 2), Duration::ZERO);
-    let huge = Ask { tokens: 90_000, head_tokens: HEAD, window_tokens: WINDOW };
+    let huge = Ask { tokens: 90_000, head_tokens: HEAD, window_tokens: WINDOW, tenant: 0 };
     admission.ask(0, huge, now);
     assert_eq!(admission.decide(now).admitted, [(0, 0)]);
     admission.set_up(0, false);
     admission.ask(0, huge, now);
     admission.ask(1, huge, now);
     assert_eq!(admission.decide(now).admitted, [(0, 1)]);
+}
+
+#[test]
+fn a_tenant_that_comes_late_gets_its_share_of_a_full_cache() {
+    let mut admission = Admission::new(&Config::defaults("").engine, 1);
+    admission.observe(0, &Metrics { cache_tokens: Some(100_000), ..Metrics::default() });
+    let mut admitted_of = |tenant, seats: std::ops::Range<SeatId>| {
+        let ask = Ask { tokens: 10_000, head_tokens: 0, window_tokens: WINDOW, tenant };
+        seats.for_each(|id| admission.ask(id, ask, Duration::ZERO));
+        admission.decide(Duration::ZERO).admitted.len()
+    };
+    assert_eq!([admitted_of(1, 0..50), admitted_of(1, 50..60), admitted_of(2, 60..99)], [10, 0, 8]);
 }
