@@ -29,7 +29,9 @@ def measure(top: Path, check: str, wrong: range) -> str:
         repo, env = project(top, engine.url)
         tasks = "".join(f"[[task]]\nname = 't{task}'\nprompt = '{task}'\n" for task in range(TASKS))
         (top / "plan.toml").write_text(f"check = 'sleep {CHECK_SECS}; {check}'\n{tasks}")
-        elapsed = seconds(lambda: run([BRANT, "plan", "../plan.toml"], repo, env | {"BRANT_SANDBOX__MAX_COMMANDS": "4"}))
+        elapsed = seconds(
+            lambda: run([BRANT, "plan", "../plan.toml"], repo, env | {"BRANT_SANDBOX__MAX_COMMANDS": "4"})
+        )
     checks = len(list((top / "state/logs").glob("*/check-*.log"))) - len(wrong)
     return f"{elapsed / CHECK_SECS:.1f} times one check, {checks} checks"
 

@@ -50,7 +50,9 @@ def prepare(repo: Path, plays: Path, workload: Workload, is_telling: bool) -> No
 def busy_seconds(events: list[dict[str, Any]]) -> float:
     """The time for which some request was in flight."""
     replies = [event for event in events if event["event"] == "reply"]
-    flights = [(it["at_ms"] - it["timing"]["first_token_ms"] - it["timing"]["decode_ms"], it["at_ms"]) for it in replies]
+    flights = [
+        (it["at_ms"] - it["timing"]["first_token_ms"] - it["timing"]["decode_ms"], it["at_ms"]) for it in replies
+    ]
     busy = covered = 0
     for start, end in sorted(flights):
         busy += max(0, end - max(start, covered))
