@@ -1,7 +1,19 @@
 // Reviews a night's plan, corrects it, and ships it.
 
 import assert from "node:assert/strict";
-import { buttonIn, finish, given, hasStatus, outside, page, polled, press, see, tab, timesRequested } from "./browser.js";
+import {
+  buttonIn,
+  finish,
+  given,
+  hasStatus,
+  outside,
+  page,
+  polled,
+  press,
+  see,
+  tab,
+  timesRequested,
+} from "./browser.js";
 
 const row = (name) => page.locator(".tasks tbody", { has: page.getByRole("link", { name, exact: true }) });
 const hasRow = (name, status) => row(name).locator(".summary .status", { hasText: status }).waitFor();
