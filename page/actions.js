@@ -1,5 +1,6 @@
 // What can be done with a task or plan. One action runs at a time, and its answer says what the daemon reported.
 
+import { addressOf } from "./address.js";
 import { post, Refusal } from "./api.js";
 import { ask, closeDialog, ignoreDoubleClick } from "./dialog.js";
 import { h } from "./dom.js";
@@ -90,6 +91,14 @@ export class Actions {
       return this.#progress(`Asked to retry ${count(ids.length, "task")}.`, ids);
     };
     ask(questions.retryAll(ids.length), (answers) => this.#run(() => request(answers)));
+  }
+
+  /** Goes to the new task. @param {Work} work @param {number} turn */
+  fork(work, turn) {
+    ask(questions.fork(work, turn), async (answers) => {
+      const { id } = /** @type {{id: string}} */ (await post(`work/${work.id}/fork`, { turn, ...answers }));
+      location.hash = addressOf(id);
+    });
   }
 
   /** @param {Work} work */

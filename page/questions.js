@@ -8,9 +8,17 @@ import { isPlan } from "./shapes.js";
  * @typedef {import("./shapes.js").Work} Work
  */
 
+/** @type {import("./dialog.js").Field} */
+const HINT = {
+  name: "hint",
+  label: "Hint",
+  kind: "text",
+  placeholder: "What the worker should know or do differently",
+};
+
 /** @type {import("./dialog.js").Field[]} */
 const RETRY_FIELDS = [
-  { name: "hint", label: "Hint", kind: "text", placeholder: "What the worker should know or do differently" },
+  HINT,
   { name: "fresh", label: "Start afresh, without the earlier conversation and changes", kind: "checkbox" },
 ];
 
@@ -60,6 +68,15 @@ export const rebase = (work) => ({
   about: "The work moves onto a newer base, where rewrites, commands and findings run again.",
   verb: "Rebase",
   fields: [{ name: "onto", label: "Onto", kind: "line", placeholder: "The tip of the branch that it started from" }],
+});
+
+/** @param {Work} work @param {number} turn @returns {Question} */
+export const fork = (work, turn) => ({
+  title: `Fork ${nameOf(work)} after turn ${turn}`,
+  about:
+    "A new task goes on with the conversation and the files as they were after this turn. This task stays as it is.",
+  verb: "Fork",
+  fields: [HINT],
 });
 
 /** @param {import("./shapes.js").Plan} plan @returns {Question} */

@@ -5,7 +5,7 @@ import { h, render } from "./dom.js";
 import { count, sentence } from "./format.js";
 import { keepingUp } from "./scrolling.js";
 import { isFinished } from "./shapes.js";
-import { aside, badge, prose, time } from "./widgets.js";
+import { aside, badge, button, prose, time } from "./widgets.js";
 import { hearWords } from "./words.js";
 
 /**
@@ -21,16 +21,17 @@ import { hearWords } from "./words.js";
  */
 
 /** @type {import("./work.js").Show} */
-export function showTranscript(element, watch, signal) {
+export function showTranscript(element, watch, signal, actions) {
   /** @type {import("./dom.js").Child[]} */
   const described = [];
   let cursor = 0;
+  let turns = 0;
 
   const reload = watch.follow(signal, async () => {
     for (;;) {
       const { steps } = /** @type {{steps: Step[]}} */ (await get(`page/${watch.id}/steps?after=${cursor}`, signal));
       if (steps.length === 0) return draw();
-      described.push(...steps.map(describe));
+      for (const step of steps) described.push(step.event === "reply" && turnHeading(++turns), describe(step));
       cursor = steps[steps.length - 1].seq;
     }
   });
@@ -41,6 +42,13 @@ export function showTranscript(element, watch, signal) {
       if (!reasoning && !text) void reload();
       keepingUp(() => render(words, h("pre", { class: "faint" }, reasoning), h("pre", {}, text)));
     });
+
+  /** @param {number} turn */
+  function turnHeading(turn) {
+    const options = { class: "plain", "aria-label": `Fork after turn ${turn}` };
+    const fork = button("Fork", () => actions.fork(watch.work, turn), options);
+    return h("div", { class: "turn faint" }, `Turn ${turn}`, fork);
+  }
 
   function draw() {
     const isWriting = watch.work.kind === "prompt" && !isFinished(watch.work.status);

@@ -26,6 +26,7 @@
 //! | act on it | [`Orchestrator::steer`], [`Orchestrator::cancel`], [`Orchestrator::resume`], [`Orchestrator::land`] |
 //! | review it | [`Orchestrator::overview`], [`Orchestrator::diff`], [`Orchestrator::report`] |
 //! | correct it | [`Orchestrator::retry`], [`Orchestrator::reject`], [`Orchestrator::settle`], [`Orchestrator::rebase`] |
+//! | debug it | [`Orchestrator::fork`], [`Orchestrator::send_trace`] |
 //! | add tools | [`Builder::tool`], [`Orchestrator::with_tools`] |
 //! | vet calls and work | [`Builder::approve`], [`Builder::after_tool`], [`Builder::on_finish`], [`Builder::before_landing`] |
 //! | reach the model your own way | [`Builder::http_client`], [`Builder::model_client`] |
@@ -89,13 +90,14 @@ pub use engine::{
 };
 pub use files::{Change, EditOptions, EditReport, FileChange, Files};
 pub use model::{
-    Action, BranchState, Budget, Build, Candidate, CheckResult, Code, Event, EventKind, Evolution, Evolve, Failure,
-    FileStat, Fix, Guards, Id, Listing, Live, Need, NeedKind, Notice, NoticeCode, Oid, Origin, Outcome, Overview,
-    Phase, PhaseKind, Plan, PlanOutcome, Remaining, Result, Rewrite, SandboxLevel, Source, Stats, Status, Stop, Sweep,
-    SweepReport, SweepRound, Task, Timeline, Timing, ToolCall, Usage, Verdict, Work,
+    Action, BranchState, Budget, Build, Candidate, CheckResult, Checkpoint, Code, Event, EventKind, Evolution, Evolve,
+    Failure, FileStat, Fix, Guards, Id, Listing, Live, Need, NeedKind, Notice, NoticeCode, Oid, Origin, Outcome,
+    Overview, Phase, PhaseKind, Plan, PlanOutcome, Remaining, Response, Result, Rewrite, SandboxLevel, Source, Stats,
+    Status, Stop, Sweep, SweepReport, SweepRound, Task, Timeline, Timing, ToolCall, Usage, Verdict, Work,
 };
 pub use orchestrator::{
-    Builder, CheckTrial, Cleanup, Cleared, Finding, Health, Options, Orchestrator, PlannedTask, Preview, Retry, Setting,
+    Builder, CheckTrial, Cleanup, Cleared, Finding, Health, Options, Orchestrator, PlannedTask, Preview, Retry,
+    SentTrace, Setting,
 };
 pub use protocols::text::{decode_document, printable};
 pub use telemetry::Telemetry;

@@ -16,6 +16,7 @@ mod evolve;
 mod extensions;
 #[cfg(feature = "nats")]
 mod fleet;
+mod forks;
 mod fresh_clone;
 mod git_settings;
 mod imports;
@@ -25,6 +26,7 @@ mod library;
 mod mcp;
 mod model_faults;
 mod morning;
+mod openapi;
 mod page;
 mod plans;
 mod promises;

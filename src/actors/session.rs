@@ -175,5 +175,5 @@ async fn prepare(
         Some(session) => Some(unless_cancelled(stop, job.store().lock(&conversation_id(job, session))).await?),
         None => None,
     };
-    Ok(brief(&assignment, tool_bytes).await?.map(|briefing| (turn, Box::new(briefing))))
+    Ok(Box::pin(brief(&assignment, tool_bytes)).await?.map(|briefing| (turn, Box::new(briefing))))
 }

@@ -3,7 +3,7 @@
 use super::dialogue::Agent;
 use super::messages;
 use super::replies::{self, Complaint};
-use crate::model::{Code, EventKind, Failure, NoticeCode, Result};
+use crate::model::{Checkpoint, Code, EventKind, Failure, NoticeCode, Result};
 use crate::protocols::chat::{Message, ToolChoice};
 use crate::protocols::stream::Reply;
 use crate::telemetry::spans;
@@ -16,6 +16,7 @@ pub const FULL_PERCENT: u64 = 75;
 
 impl Agent<'_> {
     pub async fn ask(&mut self) -> Result<()> {
+        spans::begin_turn(self.worker.record.progress.replies + 1);
         self.worker.record.state().error().cloned().map_or(Ok(()), Err)?;
         if let Some(limit) = self.exhausted_limit() {
             return self.wrap_up(limit).await;
@@ -29,7 +30,7 @@ impl Agent<'_> {
             };
             spans::within(spans::compact(), compact).await?;
         }
-        self.worker.workspace()?.checkpoint();
+        self.worker.workspace()?.begin_checkpoint();
         match self.complete(self.tool_choice()).await {
             Ok(reply) => match self.conversation.window_if_cut(reply.usage.unwrap_or_default()) {
                 Some(window) => Box::pin(self.take_cut_prompt(window)).await,
@@ -66,11 +67,12 @@ impl Agent<'_> {
 
     /// Records a reply, or what is wrong with it.
     async fn take(&mut self, mut reply: Reply) -> Result<()> {
+        let checkpoint = self.worker.workspace()?.checkpoint().await;
         let complaint = match replies::repair(&mut reply, |name| self.tools.has(name), self.strikes > 0) {
             Ok(()) => {
                 replies::number_calls(&mut reply.calls, self.conversation.calls_made);
                 self.strikes = 0;
-                return self.record(vec![self.reply_event(reply)]).await;
+                return self.record(vec![self.reply_event(reply, checkpoint)]).await;
             }
             Err(complaint) => complaint,
         };
@@ -83,13 +85,14 @@ impl Agent<'_> {
             _ if complaint == Complaint::Empty && self.strikes == 1 => {
                 vec![EventKind::Note { text: format!("{what}; asking again") }]
             }
-            advice => vec![self.reply_event(reply), EventKind::Prompt { text: advice.to_owned() }],
+            advice => vec![self.reply_event(reply, checkpoint), EventKind::Prompt { text: advice.to_owned() }],
         };
         self.record(events).await?;
         if self.strikes >= MAX_STRIKES { Err(Failure::new(code, format!("{what}, again and again"))) } else { Ok(()) }
     }
 
-    fn reply_event(&self, Reply { reasoning, text, calls, usage, .. }: Reply) -> EventKind {
+    fn reply_event(&self, reply: Reply, checkpoint: Option<Checkpoint>) -> EventKind {
+        let Reply { reasoning, text, calls, usage, response, .. } = reply;
         // Chat templates put their own line breaks around both, and the cache needs the same tokens back.
         EventKind::Reply {
             reasoning: reasoning.trim_matches('\n').to_owned(),
@@ -97,6 +100,8 @@ impl Agent<'_> {
             calls,
             usage: usage.unwrap_or_default(),
             timing: self.timing,
+            response,
+            checkpoint,
         }
     }
 

@@ -30,6 +30,7 @@ pub struct Assignment {
 
 impl Assignment {
     pub fn new(job: &Arc<Job>, id: &Id, session: Option<&str>, start: watch::Receiver<Oid>, span: Span) -> Self {
+        spans::record_session(&span, session);
         let session = session.map(str::to_owned);
         Self { job: job.clone(), id: id.clone(), session, start, stop: job.stop.child_token(), span }
     }

@@ -6,16 +6,15 @@ use std::time::Duration;
 use super::conversation::{Conversation, Next};
 use super::messages;
 use super::review::Review;
-use super::tools::{Allowance, Toolbox, brief, ends_the_task};
+use super::tools::Toolbox;
 use super::worker::Worker;
 use crate::actors::engine::{Engine, Lease, Seat};
-use crate::actors::git::UNFINISHED;
 use crate::config::EngineConfig;
 use crate::engine::Model;
-use crate::model::{Code, EventKind, Failure, NoticeCode, Result, Timing, ToolCall};
-use crate::policy::loops::{CallHistory, Repetition};
+use crate::model::{Code, EventKind, Failure, Result, Timing};
+use crate::policy::loops::CallHistory;
 use crate::protocols::output;
-use crate::protocols::text::{clip, head_and_tail};
+use crate::protocols::text::clip;
 use crate::telemetry::spans;
 
 const SUMMARY_BYTES: usize = 8000;
@@ -44,6 +43,7 @@ pub struct Agent<'a> {
 
 pub async fn work(worker: &mut Worker, prompt: &str) -> Result<()> {
     let mut agent = Agent::start(worker, prompt).await?;
+    Box::pin(agent.rebuild_files()).await?;
     loop {
         agent.take_steering().await?;
         match agent.conversation.next() {
@@ -63,6 +63,8 @@ impl Agent<'_> {
     pub async fn record(&mut self, events: Vec<EventKind>) -> Result<()> {
         // A coordinator would take them for part of the task's own conversation.
         let kept = if self.is_reviewing && self.worker.job().is_on_runner() { Vec::new() } else { events.clone() };
+        let replies = kept.iter().filter(|event| matches!(event, EventKind::Reply { .. }));
+        self.worker.record.progress.replies += replies.count() as u32;
         self.worker.record.report_with(Some(self.conversation.id.clone()), kept).await?;
         events.into_iter().for_each(|event| self.conversation.apply(event));
         Ok(())
@@ -85,79 +87,8 @@ impl Agent<'_> {
             .map(|()| true)
     }
 
-    /// Runs a call. Most failures are only news for the model; a few end the task.
-    pub async fn run(&mut self, call: &ToolCall) -> Result<()> {
-        if self.worker.signals.stop.is_cancelled() {
-            return Err(Failure::cancelled());
-        }
-        // A lease that is held through a long command looks like a hung engine.
-        self.lease = None;
-        self.worker.workspace()?.ready().await?;
-        self.worker.record.progress.has_unsaved_work = true;
-        self.record(vec![EventKind::ToolStarted {
-            call_id: call.id.clone(),
-            tool: call.name.clone(),
-            brief: brief(call),
-        }])
-        .await?;
-        self.worker.record.state().error().cloned().map_or(Ok(()), Err)?;
-        let allowance =
-            Allowance { result_bytes: self.result_bytes(), time: self.time_left().max(Duration::from_secs(1)) };
-        // A name that is no tool's could be any text of the model's.
-        let name = if self.tools.has(&call.name) { &call.name } else { "unknown" };
-        let (job, span) = (self.worker.job().clone(), spans::tool(name, &clip(&call.id, 100)));
-        job.trace_content(&span, "gen_ai.tool.call.arguments", || call.arguments.clone());
-        let workspace = self.worker.workspace()?;
-        let result =
-            spans::within(span.clone(), self.tools.run(call, workspace, &self.conversation.messages, allowance)).await;
-        let (head, busy) = (workspace.head.clone(), std::mem::take(&mut workspace.busy));
-        self.worker.record.progress.head = Some(head);
-        self.worker.record.progress.active_ms += busy.as_millis() as u64;
-
-        if let Err(failure @ Failure { code: Code::ExtensionFailed, .. }) = &result {
-            self.worker.executor.warn(NoticeCode::ExtensionFailed, &failure.message).await?;
-        }
-        let (code, mut text) = match result {
-            Ok(text) => (None, text),
-            Err(failure) if failure.code == Code::GaveUp => {
-                self.worker.record.progress.summary.clone_from(&failure.message);
-                self.record(vec![EventKind::ToolFinished {
-                    call_id: call.id.clone(),
-                    ok: true,
-                    code: None,
-                    text: "The task was stopped.".into(),
-                }])
-                .await?;
-                return Err(failure);
-            }
-            Err(failure) if ends_the_task(&failure) => return Err(failure),
-            Err(Failure { code, message, hint, .. }) => {
-                (Some(code), format!("Error: {message}\n{hint}").trim_end().to_owned())
-            }
-        };
-        // The tools keep to the allowance but for a closing line; this holds for any that doesn't.
-        text = head_and_tail(&text, allowance.result_bytes + 1000).into_owned();
-        text.extend(Box::pin(self.worker.news_of_ignored()).await?);
-        job.trace_content(&span, "gen_ai.tool.call.result", || text.clone());
-        let repetition = self.history.record(call, &text);
-        if repetition == Repetition::Warn {
-            text.push_str(messages::REPEATING_CALLS);
-        }
-        // The next runner would have no worktree to find, so the files travel with each step.
-        if job.is_on_runner() && !self.worker.task().read_only {
-            self.worker.record.progress.saved = Some(self.worker.workspace()?.save(UNFINISHED).await?);
-        }
-        self.record(vec![EventKind::ToolFinished { call_id: call.id.clone(), ok: code.is_none(), code, text }]).await?;
-        if repetition == Repetition::Stop {
-            return Err(Failure::new(
-                Code::Looping,
-                format!("the model kept calling `{}` with the same result", clip(&call.name, 80)),
-            ));
-        }
-        Ok(())
-    }
-
     async fn review(&mut self, answer: &str) -> Result<Review> {
+        spans::begin_turn(self.worker.record.progress.replies);
         self.set_summary(answer);
         if let Some(advice) = self.take_output(answer)? {
             return Ok(Review::Returned(advice));

@@ -1,26 +1,17 @@
 //! Files that a worker wrote and git ignores. They are not saved, so the model is told at once, and the user at the end.
 
-use std::sync::LazyLock;
-
-use regex::Regex;
-
 use super::messages;
 use super::worker::Worker;
-use super::workspace::Writes;
 use crate::model::{NoticeCode, Result};
 use crate::protocols::text::some_of;
-
-/// The tree is searched only after such commands. What others make is found at the end.
-static WRITING_COMMAND: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r"[^2&]>\s*[^&\s]|\b(tee|mv|cp|touch|add|apply|patch|open|write\w*)\b").expect("the pattern is valid")
-});
 
 impl Worker {
     /// For the result of the call that has just run.
     pub(super) async fn news_of_ignored(&mut self) -> Result<Option<String>> {
-        let Writes { paths, command } = std::mem::take(&mut self.workspace()?.writes);
-        let must_search = command.is_some_and(|command| WRITING_COMMAND.is_match(&command));
-        let mut ignored = self.ignored_files(paths, must_search).await?;
+        let writes = std::mem::take(&mut self.workspace()?.writes);
+        // What other commands make is found at the end.
+        let must_search = writes.has_writing_command();
+        let mut ignored = self.ignored_files(writes.paths, must_search).await?;
         let known = &mut self.record.progress.ignored;
         ignored.retain(|path| !known.contains(path));
         known.extend(ignored.iter().cloned());

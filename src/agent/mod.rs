@@ -2,7 +2,9 @@
 
 mod asking;
 mod briefing;
+mod calls;
 mod cautions;
+mod checkpoints;
 mod conversation;
 mod dialogue;
 mod equipment;

@@ -11,6 +11,7 @@ use crate::model::{EventKind, NoticeCode, Oid, Result};
 use crate::policy::admission::Ask;
 use crate::protocols::chat::estimate_tokens;
 use crate::protocols::text::decode_document;
+use crate::telemetry::spans;
 
 /// A scope of so few and small files is handed over at the start, which saves the turn that would read them.
 const MOST_FILES_HANDED: usize = 4;
@@ -19,6 +20,7 @@ const MOST_BYTES_HANDED: usize = 8000;
 impl<'a> Agent<'a> {
     pub async fn start(worker: &'a mut Worker, prompt: &'a str) -> Result<Self> {
         let job = worker.job().clone();
+        spans::begin_turn(worker.record.progress.replies + 1);
         let Access { engine, model, config } =
             job.engines.for_attempt(worker.task(), &worker.record.progress, job.config())?.clone();
         let tools = worker.equip().await?;

@@ -3,7 +3,6 @@
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
-use serde_json::json;
 use tracing::{Instrument, Span};
 
 use super::dialogue::Agent;
@@ -16,7 +15,8 @@ use crate::policy::admission::{Ask, Errand, Served};
 use crate::policy::loops::rambles_from;
 use crate::policy::pace::backoff;
 use crate::protocols::arguments::parse_object;
-use crate::protocols::chat::{Message, Request, ToolChoice, estimate_tokens};
+use crate::protocols::attributes;
+use crate::protocols::chat::{Request, ToolChoice, estimate_tokens};
 use crate::protocols::dialect::Dialect;
 use crate::protocols::stream::Reply;
 use crate::telemetry::spans;
@@ -124,7 +124,7 @@ impl Agent<'_> {
         job.services.account.as_deref().map_or(Ok(()), Account::require_tokens)?;
         let span = spans::chat(&self.model.name, self.worker.record.progress.session_id.as_deref().unwrap_or_default());
         let chat = spans::Lasting(span.clone());
-        job.trace_content(&span, "gen_ai.input.messages", || latest_input(&self.conversation.messages));
+        job.trace_content(&span, attributes::INPUT, || attributes::latest_input(&self.conversation.messages));
         let time =
             self.time_left().max(if tool_choice == ToolChoice::Forbidden { TIME_FOR_WORDS } else { Duration::ZERO });
         let sent = Instant::now();
@@ -136,10 +136,11 @@ impl Agent<'_> {
         let fault = match result {
             Some(Ok(mut reply)) => {
                 let usage = *reply.usage.insert(reply.usage.unwrap_or_else(|| guess_usage(ask.tokens, &reply)));
-                spans::record_usage(&span, usage);
+                spans::record_reply(&span, usage, &reply.response);
                 self.worker.record.progress.usage += usage;
                 job.services.account.iter().for_each(|account| account.spend(usage.total_tokens()));
-                job.trace_content(&span, "gen_ai.output.messages", || output(&reply));
+                let output = || attributes::output(&reply.reasoning, &reply.text, &reply.calls, &reply.response);
+                job.trace_content(&span, attributes::OUTPUT, output);
                 let first_token = first_token.unwrap_or_else(Instant::now);
                 [self.timing.queue_ms, self.timing.first_token_ms, self.timing.decode_ms] =
                     [sent - asked, first_token - sent, first_token.elapsed()].map(milliseconds);
@@ -223,32 +224,6 @@ fn errand_of(reply: &Reply) -> Errand {
 
 fn milliseconds(time: Duration) -> u64 {
     time.as_millis() as u64
-}
-
-/// The messages since the model last spoke, in the shape of the GenAI conventions. Earlier spans have the rest.
-fn latest_input(messages: &[Message]) -> String {
-    let describe = |message: &Message| match message {
-        Message::System(text) => Some(json!({"role": "system", "parts": [{"type": "text", "content": text}]})),
-        Message::User(text) => Some(json!({"role": "user", "parts": [{"type": "text", "content": text}]})),
-        Message::Tool { call_id, text } => {
-            Some(json!({"role": "tool", "parts": [{"type": "tool_call_response", "id": call_id, "response": text}]}))
-        }
-        Message::Assistant { .. } => None,
-    };
-    let mut latest: Vec<_> = messages.iter().rev().map_while(describe).collect();
-    latest.reverse();
-    json!(latest).to_string()
-}
-
-fn output(reply: &Reply) -> String {
-    let words = [("reasoning", &reply.reasoning), ("text", &reply.text)];
-    let words =
-        words.iter().filter(|(_, text)| !text.is_empty()).map(|(kind, text)| json!({"type": kind, "content": text}));
-    let calls = reply
-        .calls
-        .iter()
-        .map(|call| json!({"type": "tool_call", "id": call.id, "name": call.name, "arguments": call.arguments}));
-    json!([{"role": "assistant", "parts": words.chain(calls).collect::<Vec<_>>()}]).to_string()
 }
 
 fn guess_usage(input_tokens: u64, reply: &Reply) -> Usage {

@@ -21,6 +21,7 @@ use crate::job::{Executor, Job, Record, check_failure, describe_work, saved_work
 use crate::landing::apply_task;
 use crate::model::{Build, Code, Failure, Id, NoticeCode, Oid, Result, Scope, Task};
 use crate::policy::lifecycle::{Refusal, TaskPhase, Transition};
+use crate::telemetry::spans;
 
 /// How its actor reaches a worker.
 pub struct Signals {
@@ -135,6 +136,7 @@ impl Worker {
         }
         describe_work(&job.git.repo, &mut progress, files.clone()).await?;
         progress.head = Some(head.clone());
+        progress.own_trace = spans::traced_as(&self.span);
         self.record.step(Transition::Start(Box::new(progress.clone()))).await?;
         self.record.progress = progress;
         if has_moved {

@@ -1,13 +1,15 @@
 //! A task's worktree with its sandbox: where tools act, and from where work is saved.
 
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 use std::time::{Duration, SystemTime};
 
+use regex::Regex;
 use tokio::sync::Mutex;
 use tokio_util::task::AbortOnDropHandle;
 use tracing::Instrument;
 
+use super::checkpoints::Checkpoints;
 use crate::actors::ast::{Ast, Edit, Read};
 use crate::actors::git::{Checkout, UNFINISHED};
 use crate::actors::sandbox::Shell;
@@ -15,12 +17,9 @@ use crate::ast::{AstMatch, Query};
 use crate::files::{Change, EditOptions, EditReport, Files};
 use crate::git::task_ref;
 use crate::job::{Executor, ended};
-use crate::model::{Code, Failure, Oid, OrFail, Result, Scope};
+use crate::model::{Checkpoint, Code, Failure, Oid, OrFail, Result, Scope};
 use crate::sandbox::{Command, Output, Spec};
 use crate::worktree::{View, Worktree, setup_inputs};
-
-/// Quick turns share one checkpoint.
-const CHECKPOINT_DELAY: Duration = Duration::from_millis(500);
 
 pub struct Workspace {
     pub executor: Executor,
@@ -39,7 +38,7 @@ pub struct Workspace {
     opening: Option<AbortOnDropHandle<Result<Worktree>>>,
     /// Locked while it is saved, so that an earlier save can't overtake a later one.
     worktree: Option<Arc<Mutex<Worktree>>>,
-    checkpoint: Option<AbortOnDropHandle<()>>,
+    checkpoints: Checkpoints,
     /// Each manifest, and when it was last modified. Empty without a setup command.
     manifests: Vec<(PathBuf, Option<SystemTime>)>,
 }
@@ -49,6 +48,17 @@ pub struct Writes {
     /// Those that edits wrote.
     pub paths: Vec<String>,
     pub command: Option<String>,
+}
+
+impl Writes {
+    /// Whether the command looks like one that makes files. Builds and tests are not meant.
+    pub fn has_writing_command(&self) -> bool {
+        static WRITING: LazyLock<Regex> = LazyLock::new(|| {
+            let pattern = r"[^2&]>\s*[^&\s]|\b(tee|mv|cp|touch|add|apply|patch|open|write\w*)\b";
+            Regex::new(pattern).expect("the pattern is valid")
+        });
+        self.command.as_ref().is_some_and(|command| WRITING.is_match(command))
+    }
 }
 
 /// What a workspace starts with.
@@ -80,7 +90,7 @@ impl Workspace {
             read_only,
             opening: None,
             worktree: None,
-            checkpoint: None,
+            checkpoints: Checkpoints::new(files.clone()),
             manifests: Vec::new(),
         };
         workspace.fill(worktree, files);
@@ -208,12 +218,14 @@ impl Workspace {
     /// Commits the files on top of `head`, and puts the task's ref there. Without changes that is `head`.
     /// What a read-only task's commands wrote is no change.
     pub async fn save(&mut self, message: &str) -> Result<Oid> {
-        self.checkpoint = None;
+        self.checkpoints.call_off();
         if self.read_only {
             return Ok(self.head.clone());
         }
         let worktree = self.ready().await?;
-        save(self.executor.clone(), worktree, self.head.clone(), message.to_owned()).await
+        let commit = save(self.executor.clone(), worktree, self.head.clone(), message.to_owned()).await?;
+        self.checkpoints.note_save(commit.clone());
+        Ok(commit)
     }
 
     /// Gives what was just saved another message, unless that is the worker's own commit.
@@ -239,26 +251,30 @@ impl Workspace {
         Ok(std::mem::replace(&mut self.head, commit) != self.head)
     }
 
-    /// Saves in the background. It guards only against the loss of the worktree itself, so it may fail.
-    pub fn checkpoint(&mut self) {
-        let Some(worktree) = self.worktree.clone().filter(|_| !self.read_only && !self.is_checkpoint_due()) else {
-            return;
-        };
-        let save = save(self.executor.clone(), worktree, self.head.clone(), UNFINISHED.to_owned());
-        let later = async move {
-            tokio::time::sleep(CHECKPOINT_DELAY).await;
-            drop(save.await);
-        };
-        self.checkpoint = Some(AbortOnDropHandle::new(tokio::spawn(later.in_current_span())));
+    /// For after a call that may have changed the files.
+    pub fn note_change(&mut self) {
+        if !self.read_only {
+            self.checkpoints.note_change(self.writes.has_writing_command());
+        }
     }
 
-    fn is_checkpoint_due(&self) -> bool {
-        self.checkpoint.as_ref().is_some_and(|checkpoint| !checkpoint.is_finished())
+    /// Saves in the background, if the files have changed.
+    pub fn begin_checkpoint(&mut self) {
+        let Some(worktree) = self.worktree.clone() else { return };
+        let (executor, head) = (self.executor.clone(), self.head.clone());
+        self.checkpoints
+            .catch_up(move || save(executor.clone(), worktree.clone(), head.clone(), UNFINISHED.to_owned()));
+    }
+
+    /// The files as they are now, if they have been saved.
+    pub async fn checkpoint(&mut self) -> Option<Checkpoint> {
+        Some(Checkpoint { files: self.checkpoints.current().await?, head: self.head.clone() })
     }
 
     /// Stops every command. Returns whether a tool could have changed the files.
     pub async fn stop(&mut self) -> Result<bool> {
-        (self.opening, self.checkpoint) = (None, None);
+        self.opening = None;
+        self.checkpoints.call_off();
         self.shell.close().await.map(|()| self.worktree.is_some())
     }
 

@@ -3,6 +3,7 @@
 
 mod data;
 mod fault;
+mod grammars;
 #[cfg(feature = "cli")]
 mod highlight;
 mod indentation;
@@ -25,9 +26,9 @@ type Tree = AstGrep<StrDoc<SupportLang>>;
 type Node<'a> = ast_grep_core::Node<'a, StrDoc<SupportLang>>;
 
 fn language_of(path: &str) -> Option<SupportLang> {
-    ast_grep_core::Language::from_path(path)
+    ast_grep_core::Language::from_path(path).filter(|&language| grammars::is_built(language))
 }
 
 fn parse(text: &str, language: SupportLang) -> Option<Tree> {
-    Tree::try_new(text, language).ok()
+    grammars::is_built(language).then(|| Tree::try_new(text, language).ok())?
 }

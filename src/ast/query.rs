@@ -10,7 +10,7 @@ use ast_grep_core::{Language, Pattern};
 use ast_grep_language::SupportLang;
 use serde::{Deserialize, Serialize};
 
-use super::{Node, language_of, parse, rewriting};
+use super::{Node, grammars, language_of, parse, rewriting};
 use crate::model::{Code, Failure, Result, Rewrite};
 use crate::protocols::text::clip;
 
@@ -110,8 +110,8 @@ impl Compiled {
         if source.len() > MAX_PATTERN_BYTES {
             return Err(Failure::new(Code::TooLarge, "the pattern is over the limit of 16 KiB"));
         }
-        let only = lang.map(language_named).transpose()?;
-        let readings = SupportLang::all_langs().iter().map(|language| (*language, OnceLock::new())).collect();
+        let only = lang.map(grammars::named).transpose()?;
+        let readings = grammars::all().map(|language| (language, OnceLock::new())).collect();
         let compiled = Self(Kind::Pattern { source: source.to_owned(), to: to.cloned(), only, readings });
         // A pattern that no language can read is wrong whatever the files are.
         let likely = [SupportLang::Rust, SupportLang::Python, SupportLang::TypeScript];
@@ -301,6 +301,14 @@ fn brackets_balance(node: &PatternNode) -> bool {
 }
 
 fn parse_rules(yaml: &str) -> Result<Vec<RuleConfig<SupportLang>>> {
+    #[derive(serde::Deserialize)]
+    struct Rule {
+        language: String,
+    }
+    // What else is wrong with the YAML is for ast-grep to say.
+    for rule in serde_saphyr::from_multiple::<Rule>(yaml).unwrap_or_default() {
+        grammars::named(&rule.language)?;
+    }
     let hint = "A rule needs `id`, `language` and `rule`, as in ast-grep's documentation.";
     let rules = ast_grep_config::from_yaml_string(yaml, &GlobalRules::default()).map_err(|error| {
         let causes = std::iter::successors(Some(&error as &dyn std::error::Error), |error| error.source());
@@ -308,14 +316,6 @@ fn parse_rules(yaml: &str) -> Result<Vec<RuleConfig<SupportLang>>> {
             .hint(hint)
     })?;
     if rules.is_empty() { Err(invalid("the YAML holds no rule".into()).hint(hint)) } else { Ok(rules) }
-}
-
-fn language_named(name: &str) -> Result<SupportLang> {
-    name.parse().map_err(|_| {
-        let known: Vec<_> =
-            SupportLang::all_langs().iter().map(|language| language.to_string().to_lowercase()).collect();
-        invalid(format!("unknown language `{name}`")).hint(format!("The languages are: {}.", known.join(", ")))
-    })
 }
 
 fn invalid(message: String) -> Failure {

@@ -47,6 +47,7 @@ pub fn gate(path: &str, before: &str, after: &str) -> Gate {
 
 fn new_parse_error(path: &str, before: &str, after: &str, language: SupportLang) -> Option<Fault> {
     let new = errors(after, language);
+    // A header may be C++, which can't be ruled out without that grammar.
     if new.is_empty() || (path.ends_with(".h") && errors(after, SupportLang::Cpp).is_empty()) {
         return None;
     }

@@ -6,6 +6,7 @@ use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
 
 use fancy_regex::Regex;
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::{ToolCode, ToolError};
@@ -21,7 +22,7 @@ const LINES_PER_TICK: u64 = 50;
 const WINDOW_BYTES: usize = 256 << 10;
 
 /// News of a declared tool while it runs.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
 #[serde(tag = "event", content = "value", rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum ToolProgress {

@@ -108,7 +108,7 @@ pub enum Command {
     Report(Work),
     /// Draw where the time of a task or plan went
     #[command(
-        after_help = "Examples:\n  brant trace p-3f9\n  brant trace p-3f9 --export trace.json    # for Upload in Jaeger's UI"
+        after_help = "Examples:\n  brant trace p-3f9\n  brant trace p-3f9 --export trace.json    # for Upload in Jaeger's UI\n  OTEL_EXPORTER_OTLP_ENDPOINT=http://127.0.0.1:4318 brant trace p-3f9 --send"
     )]
     Trace {
         #[command(flatten)]
@@ -116,6 +116,9 @@ pub enum Command {
         /// Also write a file that Jaeger's UI opens; --json prints the same
         #[arg(long, value_name = "FILE")]
         export: Option<PathBuf>,
+        /// Send it to the collector at OTEL_EXPORTER_OTLP_ENDPOINT, in place of drawing it
+        #[arg(long, conflicts_with = "export")]
+        send: bool,
     },
     /// Show tokens, cache hits, throughput, and where the time went
     Stats {
@@ -192,6 +195,20 @@ pub enum Command {
         /// The new base [default: the tip of the branch that the plan started from]
         #[arg(long, value_name = "REV")]
         onto: Option<String>,
+        #[command(flatten)]
+        detach: Detach,
+    },
+    /// Start a new task with the conversation and files that a task had after one of its turns
+    #[command(after_help = "Example:\n  brant fork t-3f9 --turn 4 --hint 'The parser is in lib/, not src/'")]
+    Fork {
+        #[command(flatten)]
+        work: Work,
+        /// The last turn to keep, from 1; `brant logs` and the spans' brant.turn give the numbers
+        #[arg(long, value_name = "N")]
+        turn: u32,
+        /// What to tell the worker before it goes on
+        #[arg(long, value_name = "TEXT")]
+        hint: Option<String>,
         #[command(flatten)]
         detach: Detach,
     },
@@ -282,6 +299,20 @@ pub enum Command {
         #[arg(ignore_case = true)]
         shell: Option<clap_complete::Shell>,
     },
+    /// Print the JSON Schema of plan files, or the OpenAPI description of the daemon
+    #[command(after_help = "Examples:\n  brant schema plan > plan.schema.json\n  brant schema openapi > openapi.json")]
+    Schema {
+        /// What to describe
+        of: Described,
+    },
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+pub enum Described {
+    /// Plan files, for an editor
+    Plan,
+    /// The daemon's routes, for a client generator
+    Openapi,
 }
 
 #[derive(Subcommand)]

@@ -81,9 +81,10 @@ pub async fn logs(context: &Context, id: &str, follow: bool, brief: bool) -> Res
         return Ok(Exit::Success);
     }
     let mut began = None;
+    let mut log = brant::server::LogWriter::default();
     while let Some(event) = events.try_next().await? {
         let seconds = event.at_ms.saturating_sub(*began.get_or_insert(event.at_ms)) as f64 / 1e3;
-        if let Some((heading, body)) = event.kind.log_entry() {
+        if let Some((heading, body)) = log.entry(&event) {
             let body = if brief { String::new() } else { indent(&body) };
             output::print(&format!("[{seconds:.1}s] {}: {heading}\n{body}", event.name));
         }

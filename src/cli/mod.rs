@@ -61,11 +61,11 @@ fn run(context: &Context, command: Command) -> Result<Exit> {
         return Err(Failure::new(Code::NotFound, format!("{} is not a folder", context.dir.display()))
             .hint("Give -C a folder that exists."));
     }
-    let telemetry =
-        Telemetry::from_env().inspect_err(|failure| output::warn(&format!("no spans will be sent: {failure}"))).ok();
-    if let Some(telemetry) = &telemetry {
-        let _ = tracing::dispatcher::set_global_default(telemetry.dispatch());
-    }
+    let telemetry = Telemetry::from_env().unwrap_or_else(|Failure { message, hint, .. }| {
+        output::warn(&format!("no spans will be sent: {message}. {}", hint.trim_end_matches('.')));
+        Telemetry::default()
+    });
+    let _ = tracing::dispatcher::set_global_default(telemetry.dispatch());
     let runtime = tokio::runtime::Runtime::new()
         .map_err(|error| Failure::new(Code::Io, format!("no threads can be started: {error}")))?;
     let exit = runtime.block_on(async {
@@ -91,6 +91,9 @@ fn run(context: &Context, command: Command) -> Result<Exit> {
             Command::Rebase { work, onto, detach } => {
                 correct::run(context, Correction::Rebase { id: work.id, onto }, detach).await
             }
+            Command::Fork { work, turn, hint, detach } => {
+                correct::run(context, Correction::Fork { id: work.id, turn, hint }, detach).await
+            }
             Command::Land { work, force } => control::land(context, &work.id, force).await,
             Command::Patch { file, edit } => edit::patch(context, file.as_deref(), &edit),
             Command::Ast(Ast::Search(query)) => edit::search(context, query),
@@ -110,16 +113,18 @@ fn run(context: &Context, command: Command) -> Result<Exit> {
             Command::Stop => serve::stop(context).await,
             Command::Config => inspect::config(context),
             Command::Chat(arguments) => chat::run(context, arguments).await,
-            Command::Trace { work, export } => trace::trace(context, &work.id, export.as_deref()).await,
+            Command::Trace { work, send: true, .. } => trace::send(context, &work.id).await,
+            Command::Trace { work, export, .. } => trace::trace(context, &work.id, export.as_deref()).await,
             Command::Stats { id, all } => trace::stats(context, id.as_deref(), all).await,
             Command::Page => serve::page(context).await,
             Command::Init { dry_run, skip_check } => Box::pin(init::run(context, dry_run, skip_check)).await,
             Command::Doctor => setup::doctor(context).await,
+            Command::Schema { of } => setup::schema(context, of),
             Command::Completions { shell } => setup::completions(context, shell),
         }
     });
     // The last spans end when the tasks that hold them are dropped.
     runtime.shutdown_timeout(std::time::Duration::from_secs(1));
-    telemetry.into_iter().for_each(Telemetry::shutdown);
+    telemetry.shutdown();
     exit
 }

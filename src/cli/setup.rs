@@ -1,17 +1,17 @@
-//! `brant doctor` and `brant completions`.
+//! `brant doctor`, `brant schema` and `brant completions`.
 
-use brant::{Code, Failure, Finding, Health, Result};
+use brant::{Code, Failure, Finding, Health, Plan, Result};
 use clap::CommandFactory;
 use clap_complete::Shell;
 use serde_json::json;
 
-use super::args::Cli;
+use super::args::{Cli, Described};
 use super::context::{Context, Exit};
 use super::output;
 
 pub async fn doctor(context: &Context) -> Result<Exit> {
     let orchestrator = context.orchestrator().await?;
-    output::say("Trying git, the sandbox, the project's check and the engine, with two short model calls.");
+    output::say("Trying git, the sandbox, the project's check and the engine, with some short model calls.");
     let findings = orchestrator.diagnose(&context.dir).await?;
     orchestrator.shutdown().await;
     let ok = findings.iter().all(|finding| finding.status != Health::Failed);
@@ -24,6 +24,15 @@ fn describe(Finding { name, status, detail, fix, .. }: &Finding) -> String {
     let status = json!(status);
     let fix = fix.as_ref().map(|fix| format!("\n{:22}Fix: {fix}", "")).unwrap_or_default();
     format!("{:8}{name:14}{detail}{fix}", status.as_str().unwrap_or_default())
+}
+
+pub fn schema(context: &Context, of: Described) -> Result<Exit> {
+    let schema = match of {
+        Described::Plan => Plan::file_schema(),
+        Described::Openapi => brant::server::openapi(),
+    };
+    context.out.result(&schema, |schema| format!("{schema:#}"));
+    Ok(Exit::Success)
 }
 
 pub fn completions(context: &Context, shell: Option<Shell>) -> Result<Exit> {

@@ -39,6 +39,14 @@ pub async fn trace(context: &Context, id: &str, export: Option<&Path>) -> Result
     Ok(Exit::Success)
 }
 
+pub async fn send(context: &Context, id: &str) -> Result<Exit> {
+    let sent = context.orchestrator().await?.send_trace(id).await?;
+    context
+        .out
+        .result(&sent, |sent| format!("Sent {} spans to {}, as trace {}.", sent.spans, sent.endpoint, sent.trace_id));
+    Ok(Exit::Success)
+}
+
 fn waterfall(Timeline { trace_id, phases, .. }: &Timeline, width: usize) -> String {
     let Some(root) = phases.first() else { return String::new() };
     let mut parts = vec![Vec::new(); phases.len()];
@@ -106,6 +114,7 @@ fn label(phase: &Phase) -> String {
         PhaseKind::Task if phase.parent.is_none() && ["prompt", "run"].contains(&&*phase.name) => phase.detail.clone(),
         PhaseKind::Task => phase.name.clone(),
         PhaseKind::Tool => format!("{} {}", phase.name, phase.detail),
+        PhaseKind::Chat if let Some(turn) = phase.turn => format!("chat, turn {turn}"),
         kind => format!("{} {}", kind.as_str(), phase.detail),
     }
 }

@@ -137,13 +137,16 @@ impl StoredEnvironment {
     }
 }
 
-/// Only paths, locales and brant's own settings are known to be harmless.
+/// Only paths, locales, and the settings of brant and its tools are known to be harmless.
 fn is_plain(name: &str, value: &str) -> bool {
-    let may_be_secret = ["KEY", "TOKEN", "SECRET", "PASS", "EXTENSIONS"].iter().any(|word| name.contains(word))
-        || value.contains("://") && value.contains('@');
-    let is_known = ["BRANT_", "QWEN_", "WLB_", "WSL_", "VLLM_PORT", "GIT_", "LANG", "LC_", "TZ", "RUST", "CARGO_"]
-        .iter()
-        .any(|start| name.starts_with(start));
+    let may_be_secret =
+        ["KEY", "TOKEN", "SECRET", "PASS", "EXTENSIONS", "HEADERS"].iter().any(|word| name.contains(word))
+            || value.contains("://") && value.contains('@')
+            || name.starts_with("OTEL_") && value.contains('?');
+    let is_known =
+        ["BRANT_", "QWEN_", "WLB_", "WSL_", "VLLM_PORT", "GIT_", "LANG", "LC_", "TZ", "RUST", "CARGO_", "OTEL_"]
+            .iter()
+            .any(|start| name.starts_with(start));
     let is_path = name == "PATH" || (value.starts_with('/') && Path::new(value).exists());
     (is_known || is_path) && !may_be_secret
 }

@@ -100,10 +100,12 @@ impl Config {
         config.validate().map(|()| config).map_err(|failure| failure.at(format!("engines.{name}")))
     }
 
-    /// Whether the user has asked for prompts, commands and results in traces.
-    pub(crate) fn traces_content(&self) -> bool {
+    /// A prompt, a command or a result as a trace may hold it, if the user has asked for that.
+    pub(crate) fn traced(&self, content: impl FnOnce() -> String) -> Option<String> {
+        const MOST_BYTES: usize = 64 << 10;
         let asked = self.env.get("OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT").unwrap_or_default();
-        ["true", "span_only", "span_and_event"].iter().any(|yes| asked.eq_ignore_ascii_case(yes))
+        let is_asked = ["true", "span_only", "span_and_event"].iter().any(|yes| asked.eq_ignore_ascii_case(yes));
+        is_asked.then(|| crate::protocols::text::clip(&self.redact(&content()), MOST_BYTES).into_owned())
     }
 
     /// `text` without the configured secrets, or the values of variables that are named like one.

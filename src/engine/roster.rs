@@ -1,5 +1,6 @@
 //! How a runner describes itself.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::control::EngineStatus;
@@ -11,7 +12,7 @@ pub fn all_failed(engines: &[EngineStatus]) -> Option<&Failure> {
 }
 
 /// A machine that takes tasks.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct RunnerStatus {
     /// Its `nats.name`.

@@ -162,7 +162,7 @@ impl Run {
             if !task.is_open() {
                 return Ok(task.error().cloned());
             }
-            let span = spans::task(&candidate.id, &task.task().name, "prompt");
+            let span = spans::task(spans::Parent::current(), &candidate.id, Some(&job.id), &task.task().name, "prompt");
             let start = watch::channel(self.commit_of(candidate.parent.as_ref())).1;
             self.root.assign(Assignment::new(job, &candidate.id, task.session(), start, span.clone())).await?;
             let failure = job.store().task(&candidate.id).await?.error().cloned();

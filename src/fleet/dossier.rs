@@ -127,6 +127,8 @@ pub async fn absorb(worker: &mut Worker, bus: &Bus, report: Report) -> Result<Ab
         had_changes: theirs.had_changes,
         active_ms: theirs.active_ms,
         steered: theirs.steered,
+        replies: theirs.replies,
+        replay: theirs.replay,
         ..own
     };
     let known = worker.record.state().notices();

@@ -111,8 +111,7 @@ impl Visit {
         let (id, session) = (task.id().clone(), task.session().map(str::to_owned));
         (self.runner.tell)(&format!("{}: took {}", self.offer.ticket, task.task().name));
 
-        let span = spans::Lasting(spans::runner(&self.runner.name));
-        dossier.traceparent.iter().for_each(|traceparent| spans::join(&span.0, traceparent));
+        let span = spans::Lasting(spans::runner(&self.runner.name, &id, dossier.traceparent.as_deref()));
         // An earlier attempt here, whose lease lapsed, may still be ending.
         let _turn = services.store.lock(&id).await?;
         self.persist(|| spans::within(span.0.clone(), cache.take(bus, &id, &dossier))).await?;

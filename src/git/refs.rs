@@ -8,9 +8,11 @@ use super::repo::Repo;
 use crate::model::{Code, Failure, Id, Oid, Result};
 use crate::policy::lifecycle::Proof;
 
+const TASKS: &str = "refs/brant/tasks/";
+
 /// Keeps a task's work, whatever becomes of the task.
 pub fn task_ref(id: &Id) -> String {
-    format!("refs/brant/tasks/{id}")
+    format!("{TASKS}{id}")
 }
 
 /// Keeps the commit from which a plan or a lone task was dispatched.
@@ -53,11 +55,14 @@ impl RefWriter {
     pub async fn set(&self, refs: impl IntoIterator<Item = (String, &Oid)>) -> Result<()> {
         // Git refuses a batch that names a ref twice.
         let refs = BTreeMap::from_iter(refs);
-        self.batch(refs.iter().map(|(name, commit)| format!("update {name} {commit}\n")).collect()).await
+        // The log of a task's ref keeps the files of its earlier turns, for a fork.
+        let is_logged = refs.keys().any(|name| name.starts_with(TASKS));
+        let commands = refs.iter().map(|(name, commit)| format!("update {name} {commit}\n")).collect();
+        batch(self.update_ref().args(is_logged.then_some("--create-reflog")), commands).await
     }
 
     pub async fn delete(&self, names: &[String]) -> Result<()> {
-        self.batch(names.iter().map(|name| format!("delete {name}\n")).collect()).await
+        batch(self.update_ref(), names.iter().map(|name| format!("delete {name}\n")).collect()).await
     }
 
     /// Moves a branch only if it is still at `from` (absent: doesn't exist) and nobody has it checked out.
@@ -82,11 +87,11 @@ impl RefWriter {
         Err(Failure::new(Code::BranchInUse, format!("the branch `{branch}` {why}")))
     }
 
-    async fn batch(&self, commands: String) -> Result<()> {
-        self.update_ref().args(["--no-deref", "--stdin"]).input(commands).run().await
-    }
-
     fn update_ref(&self) -> Git {
         self.0.git().unstoppable().args(["update-ref"])
     }
+}
+
+async fn batch(update_ref: Git, commands: String) -> Result<()> {
+    update_ref.args(["--no-deref", "--stdin"]).input(commands).run().await
 }

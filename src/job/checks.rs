@@ -9,6 +9,7 @@ use super::executor::Executor;
 use crate::model::{Build, CheckResult, Code, EventKind, Failure, Notice, NoticeCode, Oid, Result};
 use crate::policy::condense::{cause_in, tests_passed};
 use crate::policy::lifecycle::Proof;
+use crate::protocols::attributes;
 use crate::protocols::text::{headline, printable, some_of};
 use crate::sandbox::Output;
 use crate::telemetry::spans;
@@ -66,11 +67,11 @@ impl Executor {
 
     pub async fn check(&self, command: &str, commit: &Oid, build: Build) -> Result<CheckResult> {
         let span = spans::check();
-        self.job.trace_content(&span, "brant.check.command", || command.to_owned());
+        self.job.trace_content(&span, attributes::CHECK_COMMAND, || command.to_owned());
         let check = spans::within(span.clone(), Box::pin(self.run_check(command, commit, build))).await?;
         if !check.passed {
             spans::record_failure(&span, &check_failure(&check));
-            self.job.trace_content(&span, "brant.check.digest", || check.digest.clone().unwrap_or_default());
+            self.job.trace_content(&span, attributes::CHECK_DIGEST, || check.digest.clone().unwrap_or_default());
         }
         Ok(check)
     }

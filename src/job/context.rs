@@ -18,7 +18,6 @@ use crate::engine::{Client, Transport};
 use crate::extensions::Extensions;
 use crate::fleet::Bus;
 use crate::model::{Code, Failure, Id, Notice, OrFail, Result};
-use crate::protocols::text::clip;
 use crate::sandbox::Host;
 use crate::store::{Lock, Request, Store};
 use crate::telemetry::spans;
@@ -223,10 +222,7 @@ impl Job {
 
     /// Puts a prompt, a command or a result on `span`, if the user has asked for that.
     pub fn trace_content(&self, span: &Span, name: &'static str, text: impl FnOnce() -> String) {
-        const MOST_BYTES: usize = 64 << 10;
-        if self.config().traces_content() {
-            spans::record_text(span, name, clip(&self.config().redact(&text()), MOST_BYTES).into_owned());
-        }
+        spans::record(span, self.config().traced(text).map(|text| (name, text.into())));
     }
 
     /// Waits for room to run a command.

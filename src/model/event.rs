@@ -2,12 +2,13 @@
 
 use std::path::PathBuf;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{CheckResult, Code, Failure, Id, Oid, Status, Usage};
 
 /// One step, as the journal recorded it.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Event {
     /// Its place in the journal. Later events have higher numbers.
@@ -24,7 +25,7 @@ pub struct Event {
 }
 
 /// What an [`Event`] reports.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(tag = "event", rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum EventKind {
@@ -65,6 +66,12 @@ pub enum EventKind {
         usage: Usage,
         /// Where its time went.
         timing: Timing,
+        /// What the server said of it.
+        #[serde(default)]
+        response: Response,
+        /// The files as the model had left them before this reply, if they were saved in time.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        checkpoint: Option<Checkpoint>,
     },
     /// The model wrote a little more. Only [`Live`] has these, and the journal doesn't.
     #[non_exhaustive]
@@ -137,8 +144,45 @@ pub enum EventKind {
     },
 }
 
+impl EventKind {
+    /// Whether it is a step of a conversation with the model.
+    pub(crate) fn is_conversation(&self) -> bool {
+        matches!(
+            self,
+            Self::Instructions { .. }
+                | Self::Compacted { .. }
+                | Self::Prompt { .. }
+                | Self::Reply { .. }
+                | Self::ToolStarted { .. }
+                | Self::ToolFinished { .. }
+        )
+    }
+}
+
+/// What a server says of its reply. Some say none of this.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct Response {
+    /// The model that answered.
+    pub model: Option<String>,
+    /// Why it stopped, such as `stop`, `tool_calls` or `length`.
+    pub finish_reason: Option<String>,
+    /// How many of its tokens were thinking.
+    pub reasoning_tokens: Option<u64>,
+}
+
+/// A worker's files at one moment.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct Checkpoint {
+    /// Its last own commit, or its base.
+    pub head: Oid,
+    /// `head`, or a commit on top of it with the changes since.
+    pub files: Oid,
+}
+
 /// Something that is happening now, in this process.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Live {
     /// The task or plan that it is happening to.
@@ -149,7 +193,7 @@ pub struct Live {
 }
 
 /// The parts of a model call, in milliseconds.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Timing {
     /// Attempts that failed, and the waits after them.
@@ -163,7 +207,7 @@ pub struct Timing {
 }
 
 /// A model's request to run a tool.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct ToolCall {
     /// Pairs the call with its result.

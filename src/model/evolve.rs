@@ -1,11 +1,12 @@
 //! An optimisation: what is asked of it, and its account of what was tried.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Budget, Id, Oid};
 
 /// A request to improve a measured figure. docs/evolve.md has the method.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Evolve {
@@ -88,7 +89,7 @@ impl Default for Evolve {
 }
 
 /// How an optimisation stands. In JSON these are fields of its plan's outcome.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Evolution {
     /// The metric's name.
@@ -116,7 +117,7 @@ pub struct Evolution {
 }
 
 /// One worker's attempt.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Candidate {
     /// Its task.
@@ -140,7 +141,7 @@ pub struct Candidate {
 }
 
 /// What became of a [`Candidate`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Verdict {
@@ -155,7 +156,7 @@ pub enum Verdict {
 }
 
 /// Why an optimisation started no more generations.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Stop {

@@ -2,13 +2,14 @@
 
 use std::fmt;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 /// The result of anything in brant that can fail.
 pub type Result<T, E = Failure> = std::result::Result<T, E>;
 
 /// What went wrong, and what to do about it.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error, JsonSchema)]
 #[error("{message}")]
 #[non_exhaustive]
 pub struct Failure {
@@ -66,7 +67,7 @@ enum Class {
 macro_rules! codes {
     ($($variant:ident $name:literal $class:ident $doc:literal $hint:literal;)*) => {
         /// The kind of a [`Failure`].
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
         #[non_exhaustive]
         pub enum Code {
             $(#[doc = $doc] #[serde(rename = $name)] $variant,)*
@@ -106,6 +107,7 @@ codes! {
     DaemonFailed "daemon_failed" Passing "The daemon did not start, or did not answer." "Read daemon/log in BRANT_HOME.";
     ExtensionFailed "extension_failed" Passing "An outside MCP server did not start, or stopped answering." "Run its command by hand to see why.";
     NatsFailed "nats_failed" Passing "The NATS server can't be reached, or has no JetStream." "Start it with `nats-server -js`, or correct nats.url. With TLS, check nats.ca, nats.cert and nats.key.";
+    CollectorFailed "collector_failed" Passing "The OTLP collector can't be reached, or refused the spans." "Start it, or set OTEL_EXPORTER_OTLP_ENDPOINT to its OTLP/HTTP port, usually 4318.";
     RunnerFailed "runner_failed" Passing "Runner after runner lost the task, or sent back something unusable." "Read the runners' output. `brant resume` offers the task again.";
     EngineUnreachable "engine_unreachable" Passing "Nothing answers at the engine's URL." "Start the server, or set engine.url (BRANT_ENGINE__URL) to where it listens.";
     EngineFailed "engine_failed" Passing "The engine kept failing a request." "Read the server's log.";

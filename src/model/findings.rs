@@ -1,11 +1,12 @@
 //! Tasks that come from what a compiler, a linter or a search reports.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::ids::Oid;
 
 /// Where a task's findings come from, and how they are shared out.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Sweep {
     /// What finds them.
@@ -22,7 +23,7 @@ impl Sweep {
 }
 
 /// What finds the places that a [`Sweep`] works on.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Source {

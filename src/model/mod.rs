@@ -12,7 +12,7 @@ mod plan;
 mod scope;
 mod timeline;
 
-pub use event::{Event, EventKind, Live, Timing, ToolCall};
+pub use event::{Checkpoint, Event, EventKind, Live, Response, Timing, ToolCall};
 pub use evolve::{Candidate, Evolution, Evolve, Stop, Verdict};
 pub use failure::{Code, Failure, Result};
 pub(crate) use failure::{OrFail, did_you_mean};

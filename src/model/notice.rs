@@ -1,9 +1,10 @@
 //! Warnings, each with a code for programs.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 /// Something that the user should know, though it stopped nothing.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Notice {
     /// The kind of warning, for programs.
@@ -29,7 +30,7 @@ impl Notice {
 }
 
 /// The kind of a [`Notice`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum NoticeCode {
@@ -37,7 +38,7 @@ pub enum NoticeCode {
     SnapshotBase,
     /// The folder is no git repository, so the branch is brant's own.
     NoRepository,
-    /// A `BRANT_` variable names no setting.
+    /// A `BRANT_` variable names no setting, or an `OTEL_` variable can't be honoured.
     UnknownSetting,
     /// No check guards the work.
     NoCheck,
@@ -101,6 +102,10 @@ pub enum NoticeCode {
     KeptForRetry,
     /// The task builds on earlier work of its session, which the user doesn't have yet.
     BuildsOnSession,
+    /// The fork starts from work of its plan, which the user may not have.
+    BuildsOnPlan,
+    /// The fork's files had not been saved, and were made again by running the calls that changed them.
+    FilesRebuilt,
     /// The task took over unfinished work of its session.
     IncludesUnfinished,
     /// The worker settled a conflict between a change and a deletion.

@@ -1,5 +1,6 @@
 //! What a person needs to know of work before they take it.
 
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::findings::Diagnostic;
@@ -7,7 +8,7 @@ use super::ids::Id;
 use super::outcome::Origin;
 
 /// How work stands beside its repository as that is now.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Overview {
     /// The name of the plan that it is, or belongs to.
@@ -23,7 +24,7 @@ pub struct Overview {
 }
 
 /// What has become of the branch that work lands on.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum BranchState {
@@ -42,7 +43,7 @@ pub enum BranchState {
 }
 
 /// Something that waits for the user.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Need {
     /// What it is about.
@@ -56,7 +57,7 @@ pub struct Need {
 }
 
 /// What a [`Need`] is about.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum NeedKind {
@@ -73,7 +74,7 @@ pub enum NeedKind {
 }
 
 /// How far a sweep has come.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
 #[non_exhaustive]
 pub struct SweepReport {
     /// Its task's id.
@@ -91,7 +92,7 @@ pub struct SweepReport {
 }
 
 /// One round of a sweep.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema)]
 #[non_exhaustive]
 pub struct SweepRound {
     /// From 1.
@@ -103,7 +104,7 @@ pub struct SweepRound {
 }
 
 /// A finding that is left.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Remaining {
     /// Its file.

@@ -1,5 +1,6 @@
 //! What a caller asks for: tasks, and plans of them.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::findings::{Item, Source, Sweep};
@@ -30,7 +31,7 @@ pub struct Plan {
 }
 
 /// What becomes of work that passes by weakening its check, once its worker has been told.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Guards {
@@ -41,7 +42,7 @@ pub enum Guards {
 }
 
 /// Work until a command passes.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Fix {
@@ -93,8 +94,8 @@ impl Plan {
     }
 }
 
-/// One dispatch with one concern.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+/// One dispatch with one concern. In JSON it has exactly one of `prompt`, `rewrite` and `run`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Task {
@@ -175,6 +176,7 @@ pub struct Task {
     pub labels: Vec<String>,
     /// Why its plan added it while running, if it did.
     #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(skip)]
     pub(crate) added: Option<Added>,
     /// The file and line that declared it, for error messages.
     #[serde(skip)]
@@ -274,7 +276,7 @@ impl Task {
 
     /// Asks for an answer of type `T`, which [`Outcome::output_as`](super::Outcome::output_as) then gives.
     #[must_use]
-    pub fn output<T: schemars::JsonSchema>(mut self) -> Self {
+    pub fn output<T: JsonSchema>(mut self) -> Self {
         self.output_schema = Some(schemars::schema_for!(T).into());
         self
     }
@@ -344,7 +346,7 @@ impl Task {
 }
 
 /// What a task does.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Action {
@@ -368,7 +370,7 @@ impl Action {
 }
 
 /// A structural search, and what to put in place of its matches.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Rewrite {
@@ -386,7 +388,7 @@ pub enum Rewrite {
 }
 
 /// A task's own limits. Where one is absent, the configured one holds.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Budget {

@@ -2,12 +2,13 @@
 
 use std::collections::BTreeMap;
 
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::{Id, Usage};
 
 /// The phases of a task or plan, as a tree.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Timeline {
     /// The OpenTelemetry trace of the work's latest run.
@@ -17,7 +18,7 @@ pub struct Timeline {
 }
 
 /// A stretch of time that was spent on one thing.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Phase {
     /// The index of the phase that it is a part of.
@@ -26,6 +27,8 @@ pub struct Phase {
     pub id: Id,
     /// What it was spent on.
     pub kind: PhaseKind,
+    /// The turn that it is a part of. A task's first reply and its calls are turn 1.
+    pub turn: Option<u32>,
     /// The name of its task or tool, or else nothing. It never quotes a prompt.
     pub name: String,
     /// Its prompt, command or main argument, on one line.
@@ -52,7 +55,7 @@ impl Phase {
 }
 
 /// What a [`Phase`] was spent on.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum PhaseKind {
@@ -100,7 +103,7 @@ impl PhaseKind {
 }
 
 /// What work has cost.
-#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Stats {
     /// How many tasks have each status.

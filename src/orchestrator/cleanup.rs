@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 use std::time::Duration;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::handle::Orchestrator;
@@ -14,7 +15,7 @@ use crate::worktree::sweep;
 const DAY: Duration = Duration::from_secs(86_400);
 
 /// What [`Orchestrator::clean`] may remove.
-#[derive(Clone, Copy, Debug, Default, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Cleanup {
@@ -25,7 +26,7 @@ pub struct Cleanup {
 }
 
 /// What [`Orchestrator::clean`] did.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Cleared {
     /// The plans and lone tasks that are gone.

@@ -203,7 +203,7 @@ fn require_plan(job: &Job, verb: &str) -> Result<()> {
         .hint(format!("Its work is alone on `{}`, which is yours to rebase or delete.", job.request.branch)))
 }
 
-fn validated(name: &str, text: Option<String>) -> Result<Option<String>> {
+pub(super) fn validated(name: &str, text: Option<String>) -> Result<Option<String>> {
     if text.as_ref().is_some_and(|text| text.len() > MAX_TEXT_BYTES) {
         return Err(Failure::new(Code::TooLarge, format!("the {name} is over 64 KiB"))
             .hint("Put the material in a file, and name the file."));

@@ -16,7 +16,7 @@ use crate::policy::lifecycle::{PlanState, TaskState};
 use crate::protocols::output;
 use crate::protocols::text::{decode_document, headline};
 use crate::sandbox::Command;
-use crate::store::Request;
+use crate::store::{Lock, Request};
 use crate::telemetry::spans;
 
 impl Orchestrator {
@@ -43,7 +43,7 @@ impl Orchestrator {
             task.name = headline(task.default_name(), 40);
         }
         let id = Id::for_task();
-        let span = joined(spans::task(&id, task.traced_name(), task.action.kind()), options.traceparent.as_deref());
+        let span = self.span_of_task(&id, &task, options.traceparent.as_deref());
         let ready = async {
             tokio::try_join!(self.host(), self.survey(&options), self.engine_for(std::slice::from_ref(&task)))
         };
@@ -65,7 +65,7 @@ impl Orchestrator {
     /// Starts a plan, and returns as soon as it is recorded.
     pub async fn dispatch_plan(&self, plan: Plan, options: Options) -> Result<Id> {
         let id = Id::for_plan();
-        let span = joined(spans::plan(&id), options.traceparent.as_deref());
+        let span = spans::plan(self.parent_span(options.traceparent.as_deref()), &id);
         let ready = async {
             let (git, base) = self.survey(&options).await?;
             let (tasks, graph) = expand(&plan, &git.repo, &base).await?;
@@ -177,6 +177,7 @@ impl Orchestrator {
             .warnings
             .iter()
             .map(|warning| Notice::new(NoticeCode::UnknownSetting, warning))
+            .chain(self.unusable_collector())
             .chain(note)
             .chain(Notice::unreadable(&base.unreadable))
             .chain(base.packages.iter().map(|folder| {
@@ -210,15 +211,27 @@ impl Orchestrator {
             keep_base().instrument(span.clone()).await?;
         }
         store.create(&id, &job.git.repo.key, &job.request, plan, tasks).await?;
-        store.warn(&id, [self.notices(&git.repo, base), more_notices].concat()).await?;
-        if self.shared.is_daemon {
-            store.set_caller(&id, Some(&StoredEnvironment::of(&self.config().env))).await?;
-        }
-        self.launch(job, lock, span.clone()).await?;
+        self.set_going(job, lock, base, more_notices, span.clone()).await?;
         if is_head {
             let _ = keep_base().instrument(span).await;
         }
         Ok(id)
+    }
+
+    /// For a job that has just been recorded.
+    pub(super) async fn set_going(
+        &self,
+        job: Job,
+        lock: Lock,
+        base: &Base,
+        more: Vec<Notice>,
+        span: Span,
+    ) -> Result<()> {
+        self.store().warn(&job.id, [self.notices(&job.git.repo, base), more].concat()).await?;
+        if self.shared.is_daemon {
+            self.store().set_caller(&job.id, Some(&StoredEnvironment::of(&self.config().env))).await?;
+        }
+        self.launch(job, lock, span).await
     }
 }
 
@@ -282,9 +295,4 @@ fn validate_action(task: &Task) -> Result<()> {
         None => {}
     }
     task.check.as_deref().map_or(Ok(()), Command::validate)
-}
-
-pub(super) fn joined(span: Span, traceparent: Option<&str>) -> Span {
-    traceparent.iter().for_each(|traceparent| spans::join(&span, traceparent));
-    span
 }

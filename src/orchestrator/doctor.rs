@@ -78,7 +78,7 @@ fn check_findings(check: &str, trial: Result<CheckTrial>) -> Vec<Finding> {
 }
 
 impl Orchestrator {
-    /// Tries git, the sandbox, the project's check and each engine for work in `dir`.
+    /// Tries git, the sandbox, the project's check, the collector and each engine for work in `dir`.
     /// It makes ten short model calls to each engine.
     pub async fn diagnose(&self, dir: &Path) -> Result<Vec<Finding>> {
         let config = self.config();
@@ -113,6 +113,7 @@ impl Orchestrator {
             Ok(Some(runners)) => Some(Finding::ok("runners", format!("{} connected", runners.len()))),
             Err(failure) => Some(Finding::failed("runners", failure)),
         });
+        findings.extend(Box::pin(self.try_collector()).await);
         let own_engine = findings.len();
         for client in self.services.clients()? {
             match client.model().await {

@@ -2,7 +2,6 @@
 
 use std::collections::BTreeSet;
 
-use super::dispatch::joined;
 use super::handle::{Options, Orchestrator};
 use crate::files::Files;
 use crate::git::Repo;
@@ -24,7 +23,7 @@ impl Orchestrator {
         commands.iter().try_for_each(|command| Command::validate(command))?;
         Files::open(&options.dir)?.require_sound_lineage()?;
         let (id, tasks) = (Id::for_plan(), [policy::task(&evolve, &Evolution::default(), None, 0)]);
-        let span = joined(spans::plan(&id), options.traceparent.as_deref());
+        let span = spans::plan(self.parent_span(options.traceparent.as_deref()), &id);
         let ready = async { tokio::try_join!(self.host(), self.survey(&options), self.engine_for(&tasks)) };
         let (host, (git, base), engine) = spans::within(span.clone(), ready).await?;
 

@@ -14,6 +14,7 @@ mod draft;
 mod engine_trial;
 mod evolve;
 mod fleet;
+mod fork;
 mod handle;
 mod launch;
 #[cfg(feature = "cli")]
@@ -26,6 +27,7 @@ mod revise;
 mod session;
 mod tenants;
 mod timeline;
+mod traces;
 mod watch;
 
 pub use builder::Builder;
@@ -35,3 +37,4 @@ pub use correct::Retry;
 pub use doctor::{Finding, Health};
 pub use handle::{Options, Orchestrator};
 pub use preview::{PlannedTask, Preview};
+pub use traces::SentTrace;

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::dispatch::expand;
@@ -13,7 +14,7 @@ use crate::policy::graph::Graph;
 const MAX_OVERLAPS: usize = 20;
 
 /// A plan that has been checked and expanded.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Preview {
     /// The commit that it would start from.
@@ -33,7 +34,7 @@ pub struct Preview {
 }
 
 /// One task in a [`Preview`].
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
 #[non_exhaustive]
 pub struct PlannedTask {
     /// Its name.

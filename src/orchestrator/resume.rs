@@ -143,8 +143,8 @@ impl Orchestrator {
         let (store, id) = (self.store(), job.id.clone());
         let mut tasks = store.tasks_of(&id).await?;
         let span = match &tasks[..] {
-            [task] if !id.is_plan() => spans::task(&id, task.task().traced_name(), task.task().action.kind()),
-            _ => spans::plan(&id),
+            [task] if !id.is_plan() => self.span_of_task(&id, task.task(), None),
+            _ => spans::plan(self.parent_span(None), &id),
         };
         job.request.first_span.iter().for_each(|first| spans::link(&span, first));
         let (sandbox, trace_id) = (job.host.level(), spans::trace_id(&span));

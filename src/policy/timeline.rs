@@ -24,6 +24,7 @@ struct Lane {
     last_ms: Option<u64>,
     unanswered_calls: usize,
     has_model: bool,
+    replies: u32,
 }
 
 impl<'a> Drawing<'a> {
@@ -52,9 +53,17 @@ impl<'a> Drawing<'a> {
         drawing
     }
 
-    pub fn take(&mut self, Event { id, at_ms, kind, .. }: &Event) {
-        let Some(mut lane) = self.lanes.get(id).copied() else { return };
+    /// Returns the place of the phase that the event begins or ends.
+    pub fn take(&mut self, Event { id, at_ms, kind, .. }: &Event) -> Option<usize> {
+        let lane = self.lanes.get_mut(id)?;
+        lane.replies += u32::from(matches!(kind, EventKind::Reply { .. }));
+        // A fork has a conversation before it starts, which took none of its time.
+        if lane.last_ms.is_none() && kind.is_conversation() {
+            return None;
+        }
+        let mut lane = *lane;
         let at = *at_ms;
+        let was_open = lane.open;
         match kind {
             EventKind::Started { .. } => self.start(&mut lane, at),
             EventKind::Prompt { .. } => self.await_reply(&mut lane, at),
@@ -93,7 +102,7 @@ impl<'a> Drawing<'a> {
                 }
                 self.close(&mut lane, at, error.as_ref().map(|failure| failure.code.as_str()));
             }
-            EventKind::Note { .. } if lane.last_ms.is_none() => return,
+            EventKind::Note { .. } if lane.last_ms.is_none() => return None,
             EventKind::Instructions { .. }
             | EventKind::Delta { .. }
             | EventKind::Landed { .. }
@@ -101,6 +110,11 @@ impl<'a> Drawing<'a> {
         }
         (lane.last_ms, self.last_ms) = (Some(at), at);
         self.lanes.insert(id.clone(), lane);
+        if matches!(kind, EventKind::ToolStarted { .. } | EventKind::CheckStarted { .. }) {
+            lane.open
+        } else {
+            was_open
+        }
     }
 
     pub fn finish(mut self, now_ms: u64) -> Timeline {
@@ -170,7 +184,7 @@ impl<'a> Drawing<'a> {
             (PhaseKind::FirstToken, timing.first_token_ms),
             (PhaseKind::Decode, timing.decode_ms),
         ];
-        let Phase { id, start_ms, end_ms, .. } = self.phases[chat].clone();
+        let Phase { id, turn, start_ms, end_ms, .. } = self.phases[chat].clone();
         let mut at = parts.iter().fold(end_ms, |at, (_, took)| at.saturating_sub(*took));
         // A runner's steps are dated on arrival, which for a backlog is all at once.
         self.phases[chat].start_ms = start_ms.min(at);
@@ -178,6 +192,7 @@ impl<'a> Drawing<'a> {
             let part = self.add(Some(chat), &id, kind, at);
             at = at.saturating_add(took).min(end_ms);
             self.phases[part].end_ms = at;
+            self.phases[part].turn = turn;
         }
     }
 
@@ -185,6 +200,8 @@ impl<'a> Drawing<'a> {
         self.close(lane, at, None);
         let id = self.phases[lane.bar].id.clone();
         let phase = *lane.open.insert(self.add(Some(lane.bar), &id, kind, at));
+        let turn = lane.replies + u32::from(matches!(kind, PhaseKind::Chat | PhaseKind::Queue));
+        self.phases[phase].turn = lane.has_model.then_some(turn.max(1));
         &mut self.phases[phase]
     }
 
@@ -199,6 +216,7 @@ impl<'a> Drawing<'a> {
             parent,
             id: id.clone(),
             kind,
+            turn: None,
             name: String::new(),
             detail: String::new(),
             start_ms: at,
@@ -287,6 +305,8 @@ mod tests {
                     calls: vec![ToolCall::default()],
                     usage,
                     timing,
+                    response: Default::default(),
+                    checkpoint: None,
                 },
             ),
             (1100, EventKind::ToolStarted { call_id: call_id.clone(), tool: "bash".into(), brief: text.clone() }),

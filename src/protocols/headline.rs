@@ -1,7 +1,27 @@
 //! Events as people who watch read them.
 
+use std::collections::HashMap;
+
 use super::text::{headline, printable};
-use crate::model::EventKind;
+use crate::model::{Event, EventKind, Id};
+
+/// Writes the full log of a task or plan, in which each reply has the number of its turn.
+#[derive(Default)]
+pub struct LogWriter {
+    turns: HashMap<Id, u32>,
+}
+
+impl LogWriter {
+    /// A heading, and what stands under it. It must be given every event, in order.
+    pub fn entry(&mut self, event: &Event) -> Option<(String, String)> {
+        let (heading, body) = event.kind.log_entry()?;
+        if !matches!(event.kind, EventKind::Reply { .. }) {
+            return Some((heading, body));
+        }
+        let turn = self.turns.entry(event.id.clone()).and_modify(|turn| *turn += 1).or_insert(1);
+        Some((format!("{heading}, turn {turn}"), body))
+    }
+}
 
 impl EventKind {
     /// The event on one printable line, unless it is only of interest in the full log.

@@ -1,10 +1,12 @@
-//! The TOML form of a plan. How tasks relate to each other is checked in `policy::graph`.
+//! Reads a plan file. How tasks relate to each other is checked in `policy::graph`.
 
-use serde::Deserialize;
-use toml::Spanned;
+use schemars::generate::SchemaSettings;
+use schemars::transform::RecursiveTransform;
 
+use super::plan_tables::{BudgetTable, PlanTable, RewriteTable, SweepTable, TaskTable};
+use super::schema;
 use super::toml_file::TomlFile;
-use crate::model::{Action, Budget, Code, Failure, Guards, Plan, Result, Rewrite, Source, Sweep, Task};
+use crate::model::{Action, Budget, Code, Failure, Plan, Result, Rewrite, Source, Sweep, Task};
 
 const MAX_BYTES: usize = 16 << 20;
 
@@ -22,77 +24,15 @@ impl Plan {
         });
         Ok(Self { name, check, goal, guards, branch, protect, allow_red_base, tasks: tasks.collect::<Result<_>>()? })
     }
-}
 
-#[derive(Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-struct PlanTable {
-    name: Option<String>,
-    check: Option<String>,
-    goal: Option<String>,
-    guards: Option<Guards>,
-    branch: Option<String>,
-    protect: Vec<String>,
-    allow_red_base: bool,
-    task: Vec<Spanned<TaskTable>>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-struct TaskTable {
-    name: String,
-    prompt: Option<String>,
-    rewrite: Option<RewriteTable>,
-    run: Option<String>,
-    after: Vec<String>,
-    for_each: Option<toml::Value>,
-    rounds: Option<u32>,
-    pilot: Option<usize>,
-    attempts: Option<u32>,
-    review: Option<toml::Value>,
-    allow_weakening: bool,
-    output_schema: Option<serde_json::Value>,
-    engine: Option<String>,
-    message: Option<String>,
-    squash: bool,
-    scope: Vec<String>,
-    check: Option<String>,
-    staged: bool,
-    allow_empty: bool,
-    read_only: bool,
-    session: Option<String>,
-    effort: Option<String>,
-    budget: BudgetTable,
-    extensions: Vec<String>,
-    tools: Vec<String>,
-    labels: Vec<String>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(deny_unknown_fields)]
-struct BudgetTable {
-    turns: Option<u32>,
-    tokens: Option<u64>,
-    timeout_secs: Option<u64>,
-    last_engine: Option<String>,
-}
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct SweepTable {
-    command: Option<String>,
-    pattern: Option<String>,
-    lang: Option<String>,
-    group: Option<String>,
-}
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct RewriteTable {
-    pattern: Option<String>,
-    to: Option<String>,
-    lang: Option<String>,
-    rule: Option<String>,
+    /// The JSON Schema of a plan file, for editors.
+    pub fn file_schema() -> serde_json::Value {
+        // TOML editors know no later draft.
+        let settings = SchemaSettings::draft07()
+            .with_transform(RecursiveTransform(schema::unwrap_description))
+            .with_transform(RecursiveTransform(schema::drop_null));
+        settings.into_generator().into_root_schema_for::<PlanTable>().into()
+    }
 }
 
 impl TaskTable {

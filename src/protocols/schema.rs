@@ -53,6 +53,26 @@ fn simplify(schema: &mut Schema) {
     }
 }
 
+/// Makes a doc comment plain text: its lines are joined, and its links become their words.
+pub fn unwrap_description(schema: &mut Schema) {
+    if let Some(Value::String(text)) = schema.get_mut("description") {
+        *text = text.replace('\n', " ").replace("[`", "`").replace("`]", "`");
+    }
+}
+
+/// For TOML and query strings, where a value may be absent but never null.
+pub fn drop_null(schema: &mut Schema) {
+    if schema.get("default").is_some_and(Value::is_null) {
+        schema.remove("default");
+    }
+    if let Some(Value::Array(options)) = schema.get_mut("anyOf") {
+        options.retain(|option| option["type"] != "null");
+    }
+    if let Some(kinds) = schema.get_mut("type").filter(|kinds| kinds[1] == "null") {
+        *kinds = kinds[0].take();
+    }
+}
+
 /// Checks arguments against an object's schema, and fills in its defaults. A null counts as absent.
 pub fn enforce(mut given: Map<String, Value>, schema: &Value) -> Result<Map<String, Value>> {
     let none = Map::new();

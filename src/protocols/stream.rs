@@ -9,7 +9,8 @@ use serde_json::Value;
 use sse_stream::SseStream;
 
 use super::chat::ServerError;
-use crate::model::{ToolCall, Usage};
+use super::text::clip;
+use crate::model::{Response, ToolCall, Usage};
 
 /// No model writes this much in one reply; a server that does is broken.
 const MAX_REPLY_BYTES: usize = 32 << 20;
@@ -22,6 +23,7 @@ pub struct Reply {
     /// The model ran out of tokens, so its text and its calls may lack their ends.
     pub cut_off: bool,
     pub usage: Option<Usage>,
+    pub response: Response,
 }
 
 #[derive(Debug, PartialEq)]
@@ -93,6 +95,12 @@ impl ReplyStream {
         }
         if let Some(usage) = chunk.usage {
             self.reply.usage = Some(read_usage(&usage));
+            // The second is SGLang's.
+            let counts = [&usage["completion_tokens_details"]["reasoning_tokens"], &usage["reasoning_tokens"]];
+            self.reply.response.reasoning_tokens = counts.into_iter().find_map(Value::as_u64);
+        }
+        if self.reply.response.model.is_none() {
+            self.reply.response.model = chunk.model.as_str().filter(|name| !name.is_empty()).map(label);
         }
         let Some(choice) = chunk.choices.into_iter().flatten().next() else { return Ok(()) };
         let delta = choice.delta.unwrap_or_default();
@@ -112,6 +120,7 @@ impl ReplyStream {
             }
             Some(reason) => {
                 self.finished = true;
+                self.reply.response.finish_reason = Some(label(reason));
                 self.reply.cut_off = matches!(reason, "length" | "content_filter" | "repetition");
             }
         }
@@ -169,6 +178,8 @@ impl ReplyStream {
 
 #[derive(Deserialize)]
 struct Chunk {
+    #[serde(default)]
+    model: Value,
     choices: Option<Vec<Choice>>,
     usage: Option<Value>,
     error: Option<Value>,
@@ -200,6 +211,10 @@ struct FunctionDelta {
     name: Option<String>,
     #[serde(default)]
     arguments: Value,
+}
+
+fn label(text: &str) -> String {
+    clip(text, 200).into_owned()
 }
 
 /// The counts are only informative, so an odd one, such as -1, is no reason to lose the reply.

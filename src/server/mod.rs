@@ -15,10 +15,12 @@ mod views;
 
 pub use client::Daemon;
 pub use daemon::{Ending, serve};
+pub use http::openapi;
 pub use mcp::{Toolset, serve_stdio};
 pub use service::Role;
 pub use submission::{Correction, Submission};
 
 pub use crate::engine::all_failed;
 pub use crate::policy::evolve::figure;
+pub use crate::protocols::headline::LogWriter;
 pub use crate::store::now_ms;

@@ -1,9 +1,9 @@
 //! What a running daemon holds, and how it takes work.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use serde_json::{Value, json};
 use tokio::sync::watch;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
@@ -11,12 +11,9 @@ use tokio_util::task::TaskTracker;
 
 use super::registry::Program;
 use super::{Submission, Toolset, caller};
-use crate::config::Config;
+use crate::config::{Config, Environment};
 use crate::model::{Code, Failure, Id, OrFail, Result};
 use crate::orchestrator::Orchestrator;
-
-/// The variables that say where spans go, which is one place for a whole process.
-const COLLECTOR: [&str; 2] = ["OTEL_EXPORTER_OTLP_TRACES_ENDPOINT", "OTEL_EXPORTER_OTLP_ENDPOINT"];
 
 /// Who started a daemon.
 pub enum Role {
@@ -55,30 +52,20 @@ impl Service {
         self.orchestrator.active() > 0 || !self.requests.is_empty()
     }
 
+    /// The caller's variables if it gave any, and otherwise the daemon's.
+    pub fn environment(&self, given: Option<BTreeMap<String, String>>) -> Environment {
+        given.map_or_else(|| self.orchestrator.config().env.clone(), |env| env.into_iter().collect())
+    }
+
     /// An orchestrator with the settings of the submission's caller. It makes the submission's folder absolute.
     pub async fn for_caller(&self, submission: &mut Submission) -> Result<Orchestrator> {
-        let own = self.orchestrator.config();
-        let env = submission.env.take().map_or_else(|| own.env.clone(), |env| env.into_iter().collect());
-        if let Some(name) =
-            COLLECTOR.iter().find(|name| env.get(name).is_some_and(|url| own.env.get(name) != Some(url)))
-        {
-            let failure = Failure::new(Code::SettingsDiffer, format!("the daemon was started with another {name}"));
-            return Err(failure
-                .hint("Run `brant stop`, so that the next daemon gets yours; its work goes on there. Or unset it."));
-        }
+        let (own, env) = (self.orchestrator.config(), self.environment(submission.env.take()));
         submission.resolve_names(&self.orchestrator).await?;
         if submission.earlier_work().is_none() {
             submission.cwd =
                 Some(caller::folder(submission.cwd.as_ref().and_then(|dir| dir.to_str()), self.dir(), own)?);
         }
         self.orchestrator.with_config(Config::load_with(submission.dir(&self.orchestrator).await?, env)?)
-    }
-
-    /// The outcome of work that was just submitted, with a way to wait for it.
-    pub async fn accepted(&self, id: &Id) -> Result<Value> {
-        let mut outcome = json!(self.orchestrator.work(id).await?);
-        outcome["wait_command"] = caller::wait_command(id, Some(self.port), false, self.orchestrator.config()).into();
-        Ok(outcome)
     }
 
     /// Sees the submission through even if its client goes away.

@@ -3,13 +3,14 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::model::{Code, Evolve, Failure, Fix, Id, Plan, Result, Task};
 use crate::orchestrator::{Options, Orchestrator, Retry};
 
-/// The body of `POST /api/work`.
-#[derive(Clone, Default, Deserialize, Serialize)]
+/// Work to start: exactly one of `task`, `plan`, `fix`, `evolve`, `resume` and `correction`.
+#[derive(Clone, Default, Deserialize, Serialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Submission {
     /// The repository, or any folder in it.
@@ -40,8 +41,8 @@ pub struct Submission {
     pub traceparent: Option<String>,
 }
 
-/// What [`Orchestrator::retry`] and the other corrections take.
-#[derive(Clone, Deserialize, Serialize)]
+/// A correction or a fork, with what the command of the same name takes.
+#[derive(Clone, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "snake_case", deny_unknown_fields)]
 #[expect(missing_docs, reason = "the methods of the same names say what they are")]
 pub enum Correction {
@@ -62,13 +63,20 @@ pub enum Correction {
         id: String,
         onto: Option<String>,
     },
+    Fork {
+        id: String,
+        turn: u32,
+        hint: Option<String>,
+    },
 }
 
 impl Correction {
     fn ids(&mut self) -> &mut [String] {
         match self {
             Self::Retry { ids, .. } => ids,
-            Self::Reject { id, .. } | Self::Settle { id } | Self::Rebase { id, .. } => std::slice::from_mut(id),
+            Self::Reject { id, .. } | Self::Settle { id } | Self::Rebase { id, .. } | Self::Fork { id, .. } => {
+                std::slice::from_mut(id)
+            }
         }
     }
 
@@ -78,6 +86,7 @@ impl Correction {
             Self::Reject { id, reason } => orchestrator.reject(&id, reason.as_deref()).await,
             Self::Settle { id } => orchestrator.settle(&id).await,
             Self::Rebase { id, onto } => Box::pin(orchestrator.rebase(&id, onto.as_deref())).await,
+            Self::Fork { id, turn, hint } => Box::pin(orchestrator.fork(&id, turn, hint.as_deref())).await,
         }
     }
 }

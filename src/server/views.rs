@@ -2,9 +2,12 @@
 
 use std::ops::Range;
 
+use schemars::JsonSchema;
+use serde::Serialize;
 use serde_json::{Value, json};
 
-use crate::model::{Notice, NoticeCode, Origin, Outcome, Result, Status, Work};
+use crate::engine::{EngineStatus, RunnerStatus};
+use crate::model::{Id, Notice, NoticeCode, Origin, Outcome, Result, Status, Work};
 use crate::orchestrator::Orchestrator;
 use crate::protocols::text::{clip, some_of};
 use crate::store::now_ms;
@@ -82,9 +85,16 @@ fn bounded(task: &Outcome, files: usize, summary_bytes: usize) -> Outcome {
     task
 }
 
-pub async fn engines(orchestrator: &Orchestrator) -> Result<Value> {
+#[derive(Serialize, JsonSchema)]
+pub struct Engines {
+    engines: Vec<EngineStatus>,
+    /// Null unless this is a coordinator of runners.
+    runners: Option<Vec<RunnerStatus>>,
+}
+
+pub async fn engines(orchestrator: &Orchestrator) -> Result<Engines> {
     let (engines, runners) = tokio::try_join!(orchestrator.engine_status(), orchestrator.runners())?;
-    Ok(json!({"engines": engines, "runners": runners}))
+    Ok(Engines { engines, runners })
 }
 
 /// The outcome, with the fields that Anser's callers read.
@@ -172,22 +182,53 @@ pub async fn recent(
     Ok(page(found, range, |_| 0))
 }
 
-/// The lines of a list, each with its place and times.
-pub async fn rows(orchestrator: &Orchestrator, works: &[Work]) -> Result<Vec<Value>> {
-    let mut rows = Vec::new();
-    for work in works {
-        let Origin { repository, created_ms, updated_ms } = orchestrator.store().origin(work.id()).await?;
-        let mut row = row(work);
-        let repository = repository.to_string_lossy();
-        merge(&mut row, json!({"repository": repository, "created_ms": created_ms, "updated_ms": updated_ms}));
-        rows.push(row);
-    }
-    Ok(rows)
+#[derive(Serialize, JsonSchema)]
+pub struct WorkList {
+    work: Vec<Listed>,
+    /// Where the next page begins, if there is one.
+    next_offset: Option<usize>,
 }
 
 /// One line of a list.
-pub fn row(work: &Work) -> Value {
-    let (name, session) = match work {
+#[derive(Serialize, JsonSchema)]
+pub struct Row {
+    id: Id,
+    /// For people: a plan's also counts its completed tasks.
+    name: String,
+    status: Status,
+    session_id: Option<String>,
+}
+
+/// A plan or a lone task, with its place and times.
+#[derive(Serialize, JsonSchema)]
+struct Listed {
+    #[serde(flatten)]
+    row: Row,
+    repository: String,
+    /// When it was dispatched, in milliseconds since 1970.
+    created_ms: u64,
+    /// When anything last happened to it.
+    updated_ms: u64,
+}
+
+pub async fn list(
+    orchestrator: &Orchestrator,
+    dir: Option<&std::path::Path>,
+    range: Range<usize>,
+    status: Option<Status>,
+) -> Result<WorkList> {
+    let is_wanted = |work: &Work| status.is_none_or(|status| work.status() == status);
+    let (found, next_offset) = recent(orchestrator, dir, range, is_wanted).await?;
+    let mut rows = Vec::new();
+    for work in &found {
+        let Origin { repository, created_ms, updated_ms } = orchestrator.store().origin(work.id()).await?;
+        rows.push(Listed { row: row(work), repository: repository.to_string_lossy().into(), created_ms, updated_ms });
+    }
+    Ok(WorkList { work: rows, next_offset })
+}
+
+pub fn row(work: &Work) -> Row {
+    let (name, session_id) = match work {
         Work::Task(task) => (clip(&task.name, 100).into_owned(), task.session_id.clone()),
         Work::Plan(plan) if let Some(evolution) = &plan.evolution => {
             (format!("evolve {}", clip(&evolution.metric, 100)), None)
@@ -198,5 +239,5 @@ pub fn row(work: &Work) -> Value {
             (format!("{name}: {completed} of {} tasks completed", plan.tasks.len()), None)
         }
     };
-    json!({"id": work.id(), "name": name, "status": work.status(), "session_id": session})
+    Row { id: work.id().clone(), name, status: work.status(), session_id }
 }

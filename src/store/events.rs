@@ -5,6 +5,7 @@ use rusqlite::params;
 use super::journal::{Store, parse};
 use super::states::read_task;
 use crate::model::{Event, EventKind, Id, Result};
+use crate::policy::forks::Step;
 use crate::policy::lifecycle::TaskState;
 
 const EVENTS_PER_READ: u32 = 500;
@@ -36,6 +37,16 @@ impl Store {
             connection.prepare_cached(&sql)?.query_map(params![id.as_str(), after as i64], read)?.collect()
         })
         .await
+    }
+
+    /// All of a task's events, each with the conversation that it is a part of.
+    pub async fn steps_of(&self, id: &Id) -> Result<Vec<Step>> {
+        let id = id.clone();
+        let read = |row: &rusqlite::Row<'_>| {
+            Ok(Step { seq: row.get::<_, i64>(0)? as u64, conversation: row.get(1)?, event: parse(row, 2)? })
+        };
+        let sql = "SELECT seq, conversation, body FROM events WHERE work_id = ? ORDER BY seq";
+        self.with(move |connection| connection.prepare_cached(sql)?.query_map([id.as_str()], read)?.collect()).await
     }
 
     /// A task's events after the first `seen` of this journal, and its state as of the last of them.

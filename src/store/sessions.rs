@@ -10,12 +10,14 @@ use crate::policy::sessions::split_stage;
 
 impl Store {
     pub async fn conversation(&self, conversation: &str) -> Result<Vec<EventKind>> {
-        let conversation = conversation.to_owned();
-        let sql = "SELECT body FROM events WHERE conversation = ? ORDER BY seq";
-        self.with(move |connection| {
-            connection.prepare_cached(sql)?.query_map([conversation], |row| parse(row, 0))?.collect()
-        })
-        .await
+        self.conversation_until(conversation, i64::MAX as u64).await
+    }
+
+    pub async fn conversation_until(&self, conversation: &str, last_seq: u64) -> Result<Vec<EventKind>> {
+        let values = (conversation.to_owned(), last_seq as i64);
+        let sql = "SELECT body FROM events WHERE conversation = ? AND seq <= ? ORDER BY seq";
+        self.with(move |connection| connection.prepare_cached(sql)?.query_map(values, |row| parse(row, 0))?.collect())
+            .await
     }
 
     /// The session with this name, or else the one that has had a stage of that name.

@@ -46,14 +46,33 @@ impl Store {
     ) -> Result<()> {
         let (job, checkout, request) = (job.clone(), checkout.to_owned(), json(request));
         self.write(move |transaction| {
-            let sql = "INSERT INTO jobs (id, repo, request, created_ms) VALUES (?, ?, ?, ?)";
-            transaction.sql.execute(sql, params![job.as_str(), checkout, request, now_ms()])?;
+            transaction.add_job(&job, &checkout, &request)?;
             if let Some(plan) = plan {
                 let sql = "INSERT INTO work VALUES (?1, ?1, 'plan', NULL, '', '', '')";
                 transaction.sql.execute(sql, [job.as_str()])?;
                 transaction.put_plan(&plan)?;
             }
             tasks.into_iter().try_for_each(|task| transaction.add_task(&job, task))
+        })
+        .await
+    }
+
+    /// Records a lone task together with the conversation that it inherits.
+    pub async fn create_fork(
+        &self,
+        checkout: &str,
+        request: &Request,
+        task: TaskState,
+        note: EventKind,
+        history: Vec<EventKind>,
+    ) -> Result<()> {
+        let (checkout, request) = (checkout.to_owned(), json(request));
+        self.write(move |transaction| {
+            let (id, conversation) = (task.id().clone(), task.progress().conversation.clone());
+            transaction.add_job(&id, &checkout, &request)?;
+            transaction.add_task(&id, task)?;
+            transaction.record(&id, None, note)?;
+            history.into_iter().try_for_each(|event| transaction.record(&id, conversation.as_deref(), event))
         })
         .await
     }
@@ -194,6 +213,11 @@ impl Transaction<'_> {
         }
         events.into_iter().try_for_each(|(id, event)| self.record(&id, None, event))?;
         Ok(Ok(plan))
+    }
+
+    fn add_job(&self, job: &Id, checkout: &str, request: &str) -> rusqlite::Result<usize> {
+        let sql = "INSERT INTO jobs (id, repo, request, created_ms) VALUES (?, ?, ?, ?)";
+        self.sql.execute(sql, params![job.as_str(), checkout, request, now_ms()])
     }
 
     fn add_task(&self, job: &Id, mut task: TaskState) -> rusqlite::Result<()> {

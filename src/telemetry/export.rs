@@ -1,55 +1,37 @@
-//! Sends brant's spans to a collector over OTLP/HTTP.
+//! The subscriber that sends brant's spans to a collector.
 
 use std::time::Duration;
 
 use opentelemetry::trace::TracerProvider;
-use opentelemetry_otlp::{Protocol, RetryPolicy, SpanExporter, WithExportConfig, WithHttpConfig};
-use opentelemetry_sdk::Resource;
 use opentelemetry_sdk::trace::SdkTracerProvider;
 use tracing::{Dispatch, Level};
 use tracing_subscriber::filter::{LevelFilter, Targets};
 use tracing_subscriber::layer::{Layer, SubscriberExt};
 
+use super::collector::Collector;
+use super::processor::Processor;
 use super::spans::LOG;
-use crate::model::{Code, OrFail, Result};
+use crate::model::Result;
 
 /// The longest that a silent collector can delay the end of a program.
 const LAST_FLUSH: Duration = Duration::from_millis(700);
 
 /// A ready-made subscriber for programs that have none, set up by the standard `OTEL_*` variables.
 ///
-/// Without an OTLP endpoint it exports nothing, and still gives work its trace ids.
+/// Without an OTLP endpoint it exports nothing, and still gives work its trace ids. The default is such a subscriber.
 #[derive(Debug)]
 pub struct Telemetry {
     provider: SdkTracerProvider,
 }
 
 impl Telemetry {
-    /// Reads the variables. Call it outside any async runtime, since the exporter has its own.
+    /// Reads the variables. One that can't be honoured is an error that names it.
     pub fn from_env() -> Result<Self> {
-        let variable = |name| std::env::var(name).ok().filter(|value| !value.is_empty());
-        let mut resource = Resource::builder();
-        let named = variable("OTEL_RESOURCE_ATTRIBUTES").is_some_and(|list| list.contains("service.name="));
-        if !named && variable("OTEL_SERVICE_NAME").is_none() {
-            resource = resource.with_service_name("brant");
-        }
-        let mut provider = SdkTracerProvider::builder().with_resource(resource.build());
-        let endpoint =
-            variable("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT").or_else(|| variable("OTEL_EXPORTER_OTLP_ENDPOINT"));
-        let off = variable("OTEL_SDK_DISABLED").is_some_and(|value| value.eq_ignore_ascii_case("true"))
-            || variable("OTEL_TRACES_EXPORTER").as_deref() == Some("none");
-        if let (Some(endpoint), false) = (endpoint, off) {
-            // The exporter would fall back to its default address without a word.
-            reqwest::Url::parse(&endpoint).or_fail(Code::InvalidConfig, format!("the OTLP endpoint `{endpoint}`"))?;
-            // Retries would make every program wait for a collector that isn't there.
-            let exporter = SpanExporter::builder()
-                .with_http()
-                .with_protocol(Protocol::HttpBinary)
-                .with_retry_policy(RetryPolicy::disabled())
-                .build();
-            provider = provider.with_batch_exporter(exporter.or_fail(Code::InvalidConfig, "the OTEL_* variables")?);
-        }
-        Ok(Self { provider: provider.build() })
+        Collector::named_by(|name| std::env::var(name).ok()).map(Self::sending_to)
+    }
+
+    fn sending_to(collector: Option<Collector>) -> Self {
+        Self { provider: SdkTracerProvider::builder().with_span_processor(Processor::new(collector)).build() }
     }
 
     /// The subscriber, for `tracing::dispatcher::set_global_default`.
@@ -68,5 +50,11 @@ impl Telemetry {
     pub fn shutdown(self) {
         // Spans are a view: losing them is no reason to fail the program.
         let _ = self.provider.shutdown_with_timeout(LAST_FLUSH);
+    }
+}
+
+impl Default for Telemetry {
+    fn default() -> Self {
+        Self::sending_to(None)
     }
 }

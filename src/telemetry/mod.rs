@@ -2,7 +2,11 @@
 //!
 //! The rest of brant only makes `tracing` spans, which go to whatever subscriber the program has.
 
+mod collector;
 mod export;
+mod processor;
+pub mod replay;
 pub mod spans;
 
+pub use collector::Collector;
 pub use export::Telemetry;

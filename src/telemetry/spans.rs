@@ -1,22 +1,94 @@
 //! Every span that brant makes, named by OpenTelemetry's GenAI conventions where they apply.
 
 use std::collections::HashMap;
+use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::{Arc, OnceLock};
 
 use opentelemetry::propagation::TextMapPropagator;
-use opentelemetry::trace::{Status, TraceContextExt};
+use opentelemetry::trace::{SpanContext, Status, TraceContextExt};
+use opentelemetry::{Context, KeyValue, StringValue};
 use opentelemetry_sdk::propagation::TraceContextPropagator;
+use serde_json::Value;
 use tracing::{Span, info_span};
 use tracing_opentelemetry::OpenTelemetrySpanExt;
 
-use crate::model::{Failure, Id, Notice, Result, Usage, random_hex};
+use super::collector::Collector;
+use crate::model::{Failure, Id, Notice, Response, Result, Usage, random_hex};
+use crate::protocols::attributes::{self, Attribute, SESSION, TASK, TURN};
 
 const TRACEPARENT: &str = "traceparent";
+/// Jaeger's UI slows down past some ten thousand spans, and a task has about a hundred.
+pub const MOST_TASKS_IN_A_TRACE: usize = 100;
 
 /// A span that means something only as a part of work. Alone, as for `brant land`, it would be a trace of its own.
 macro_rules! part {
     ($($fields:tt)*) => {
-        if Span::current().is_none() { Span::none() } else { info_span!($($fields)*) }
+        if Span::current().is_none() { Span::none() } else { placed(info_span!($($fields)*)) }
     };
+}
+
+/// Where a task stands. It travels in the context of the task's span, so that each part can name it.
+struct Place {
+    task: Id,
+    session: OnceLock<String>,
+    /// 0 for a task without a model.
+    turn: AtomicU32,
+}
+
+fn placed(span: Span) -> Span {
+    if let Some(place) = Span::current().context().get::<Arc<Place>>() {
+        let turn = place.turn.load(Ordering::Relaxed);
+        span.set_attribute(TASK, place.task.to_string());
+        record(&span, (turn > 0).then(|| (TURN, turn.into())));
+        record(&span, place.session.get().map(|session| (SESSION, session.as_str().into())));
+    }
+    span
+}
+
+/// What the span of a plan, a task or a landing goes under.
+pub struct Parent {
+    context: Context,
+    /// The span that it would have been under, had it no trace of its own.
+    link: Option<SpanContext>,
+}
+
+impl Parent {
+    pub fn current() -> Self {
+        let context = Span::current().context();
+        Self { context: if context.has_active_span() { context } else { Context::current() }, link: None }
+    }
+
+    /// The current span, which is that of a plan with this many tasks. Each part of a large plan is a trace of its own.
+    pub fn plan_of(tasks: usize) -> Self {
+        let plan = Self::current();
+        if tasks <= MOST_TASKS_IN_A_TRACE {
+            return plan;
+        }
+        let apart = Self { context: Context::new(), link: Some(plan.context.span().span_context().clone()) };
+        apart.sending_to(plan.context.get::<Collector>().cloned())
+    }
+
+    /// Under a W3C `traceparent`. One that doesn't parse is ignored, as the standard asks.
+    pub fn joining(self, traceparent: Option<&str>) -> Self {
+        Self { context: extract(&self.context, traceparent.unwrap_or_default()), ..self }
+    }
+
+    /// With another collector than the process's own.
+    pub fn sending_to(self, collector: Option<Collector>) -> Self {
+        Self { context: collector.into_iter().fold(self.context, |context, it| context.with_value(it)), ..self }
+    }
+
+    fn for_task(self, task: &Id) -> Self {
+        let place = Place { task: task.clone(), session: OnceLock::new(), turn: AtomicU32::new(0) };
+        Self { context: self.context.with_value(Arc::new(place)), ..self }
+    }
+
+    fn adopt(self, span: Span) -> Span {
+        // It fails only where no subscriber takes spans.
+        let _ = span.set_parent(self.context);
+        self.link.into_iter().for_each(|link| span.add_link(link));
+        span
+    }
 }
 
 /// A span that lasts until it is dropped. Others end when they were last left.
@@ -28,24 +100,49 @@ impl Drop for Lasting {
     }
 }
 
-pub fn plan(id: &Id) -> Span {
-    info_span!("invoke_workflow", gen_ai.operation.name = "invoke_workflow", brant.plan.id = id.as_str())
+pub fn plan(parent: Parent, id: &Id) -> Span {
+    parent.adopt(info_span!("invoke_workflow", gen_ai.operation.name = "invoke_workflow", brant.plan.id = id.as_str()))
 }
 
-pub fn task(id: &Id, name: &str, kind: &str) -> Span {
-    info_span!(
+pub fn task(parent: Parent, id: &Id, plan: Option<&Id>, name: &str, kind: &str) -> Span {
+    parent.for_task(id).adopt(info_span!(
         "invoke_agent",
         otel.name = format!("invoke_agent {name}"),
         gen_ai.operation.name = "invoke_agent",
+        gen_ai.agent.id = id.as_str(),
         gen_ai.agent.name = name,
         brant.task.id = id.as_str(),
         brant.task.kind = kind,
-    )
+        brant.plan.id = plan.map(Id::as_str),
+    ))
 }
 
 /// A task's time on one runner.
-pub fn runner(name: &str) -> Span {
-    info_span!(parent: None, "runner", otel.name = format!("runner {name}"), brant.runner = name)
+pub fn runner(name: &str, task: &Id, traceparent: Option<&str>) -> Span {
+    let parent = Parent { context: Context::new(), link: None };
+    parent.joining(traceparent).for_task(task).adopt(info_span!(
+        parent: None,
+        "runner",
+        otel.name = format!("runner {name}"),
+        brant.runner = name,
+        brant.task.id = task.as_str(),
+    ))
+}
+
+/// Tells a task's span, and its later parts, of the task's session.
+pub fn record_session(task: &Span, session: Option<&str>) {
+    let context = task.context();
+    let Some(place) = context.get::<Arc<Place>>() else { return };
+    if let Some(session) = session.filter(|session| place.session.set((*session).to_owned()).is_ok()) {
+        task.set_attribute(SESSION, session.to_owned());
+    }
+}
+
+/// The current task's spans belong to this turn from now on.
+pub fn begin_turn(turn: u32) {
+    if let Some(place) = Span::current().context().get::<Arc<Place>>() {
+        place.turn.store(turn, Ordering::Relaxed);
+    }
 }
 
 /// Time spent waiting for room in `queue`.
@@ -119,8 +216,8 @@ pub fn setup() -> Span {
 }
 
 /// One round of the landing queue.
-pub fn land() -> Span {
-    part!("land")
+pub fn land(parent: Parent, plan: &Id) -> Span {
+    parent.adopt(info_span!("land", brant.plan.id = plan.as_str()))
 }
 
 /// The target of brant's `tracing` events. They are for a program's log, and may quote its files.
@@ -130,16 +227,28 @@ pub fn log_warning(id: &Id, notice: &Notice) {
     tracing::warn!(target: LOG, id = id.as_str(), code = ?notice.code, "{}", notice.message);
 }
 
-pub fn record_usage(span: &Span, usage: Usage) {
+pub fn record_reply(span: &Span, usage: Usage, response: &Response) {
     let Usage { input_tokens, cached_tokens, output_tokens, .. } = usage;
     tracing::info!(target: LOG, parent: span, input_tokens, cached_tokens, output_tokens, "the model replied");
-    let counts = [
-        ("gen_ai.usage.input_tokens", usage.input_tokens),
-        ("gen_ai.usage.cache_read.input_tokens", usage.cached_tokens),
-        ("gen_ai.usage.output_tokens", usage.output_tokens),
-    ];
-    for (name, tokens) in counts {
-        span.set_attribute(name, i64::try_from(tokens).unwrap_or(i64::MAX));
+    record(span, attributes::of_usage(usage));
+    record(span, attributes::of_response(response));
+}
+
+pub fn record(span: &Span, attributes: impl IntoIterator<Item = Attribute>) {
+    for KeyValue { key, value, .. } in attributes.into_iter().map(key_value) {
+        span.set_attribute(key, value);
+    }
+}
+
+pub(super) fn key_value((key, value): Attribute) -> KeyValue {
+    let text = |value: Value| StringValue::from(if let Value::String(text) = value { text } else { value.to_string() });
+    match value {
+        Value::Bool(flag) => KeyValue::new(key, flag),
+        Value::Number(number) => KeyValue::new(key, number.as_i64().unwrap_or(i64::MAX)),
+        Value::Array(items) => {
+            KeyValue::new(key, opentelemetry::Value::Array(Vec::from_iter(items.into_iter().map(text)).into()))
+        }
+        other => KeyValue::new(key, text(other)),
     }
 }
 
@@ -150,10 +259,6 @@ pub fn record_first_token(span: &Span, after: std::time::Duration) {
 /// Notes on the current span how its command ended.
 pub fn record_exit(code: i32) {
     Span::current().set_attribute("process.exit.code", i64::from(code));
-}
-
-pub fn record_text(span: &Span, name: &'static str, text: String) {
-    span.set_attribute(name, text);
 }
 
 /// Marks `span` as failed. Only the code is recorded, since a message can quote files.
@@ -169,25 +274,14 @@ pub fn within<T>(span: Span, work: impl Future<Output = Result<T>>) -> impl Futu
     async move { work.await.inspect_err(|failure| record_failure(&span, failure)) }
 }
 
-/// Puts `span` under a W3C `traceparent`. One that doesn't parse is ignored, as the standard asks.
-pub fn join(span: &Span, traceparent: &str) {
-    if let Some(parent) = context_of(traceparent) {
-        // It fails only where no subscriber takes spans.
-        let _ = span.set_parent(parent);
-    }
-}
-
 /// Links `span` to one of another trace.
 pub fn link(span: &Span, traceparent: &str) {
-    if let Some(other) = context_of(traceparent) {
-        span.add_link(other.span().span_context().clone());
-    }
+    span.add_link(extract(&Context::new(), traceparent).span().span_context().clone());
 }
 
-fn context_of(traceparent: &str) -> Option<opentelemetry::Context> {
+fn extract(context: &Context, traceparent: &str) -> Context {
     let carrier = HashMap::from([(TRACEPARENT.to_owned(), traceparent.to_owned())]);
-    let context = TraceContextPropagator::new().extract_with_context(&opentelemetry::Context::new(), &carrier);
-    context.span().span_context().is_valid().then_some(context)
+    TraceContextPropagator::new().extract_with_context(context, &carrier)
 }
 
 pub fn traceparent(span: &Span) -> Option<String> {
@@ -198,6 +292,10 @@ pub fn traceparent(span: &Span) -> Option<String> {
 
 /// The id of the span's trace, or a fresh one where nothing is traced.
 pub fn trace_id(span: &Span) -> String {
+    traced_as(span).unwrap_or_else(|| random_hex(32))
+}
+
+pub fn traced_as(span: &Span) -> Option<String> {
     let context = span.context().span().span_context().clone();
-    if context.is_valid() { context.trace_id().to_string() } else { random_hex(32) }
+    context.is_valid().then(|| context.trace_id().to_string())
 }

@@ -2,6 +2,7 @@
 
 mod clients;
 mod hooks;
+mod platform;
 mod results;
 mod tenants;
 mod tools;

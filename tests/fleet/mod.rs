@@ -51,6 +51,16 @@ fn a_task_waits_for_a_runner_with_its_labels_and_says_so() {
 
 #[test]
 #[ignore = "needs nats-server"]
+fn a_task_that_ran_on_a_runner_can_be_forked() {
+    let (project, _nats) = with_nats(Project::new(&[]).script(crate::forks::straying));
+    let _runner = runner(&project, "only", &[]);
+    let id = project.run(&["Go"]).json(0)["id"].clone();
+    let forked = project.brant(&["fork", text(&id), "--turn", "2", "--hint", "Write c", "--json"]).json(0);
+    assert_eq!(project.files_at(&forked["branch"]), crate::forks::mended());
+}
+
+#[test]
+#[ignore = "needs nats-server"]
 fn rounds_attempts_and_reviews_work_on_runners() {
     let build = "! grep -Hn old 1 && ! grep -Hn old 2";
     let project = Project::new(&[("1", "old\n"), ("2", "old\n")]).script(|request| match request.task() {

@@ -220,3 +220,13 @@ fn each_runner_has_a_card() {
         project.run(&["Wait", "--detach"]).json(0)
     });
 }
+
+#[test]
+#[ignore = "needs Chromium, Node.js, and `npm install` in page/"]
+fn a_task_is_forked_from_a_turn_of_its_transcript() {
+    let project = Project::new(&[]).script(crate::forks::straying);
+    let task = project.run(&["Go"]).json(0)["id"].clone();
+    browse(&project, "forks", json!({"task": task}), nothing);
+    let forked = project.brant(&["show", "last", "--json"]).json(0);
+    assert_eq!(project.files_at(&forked["branch"]), crate::forks::mended());
+}

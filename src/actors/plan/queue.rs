@@ -76,7 +76,8 @@ impl Plan {
             is_last: self.is_last_round,
             may_blame: !self.schedule.has_lost_any(),
         };
-        let round = spans::within(spans::land(), trial.judge());
+        let span = spans::land(spans::Parent::plan_of(self.ledger.entries.len()), &self.job.id);
+        let round = spans::within(span, trial.judge());
         self.round = Some(run_beside(&self.myself, round, |round| Message::RoundEnded(Box::new(round))));
     }
 

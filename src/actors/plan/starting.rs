@@ -70,13 +70,11 @@ impl Plan {
                     }
                 },
             };
+            let parent = spans::Parent::plan_of(self.ledger.entries.len());
             let entry = &mut self.ledger.entries[task];
             let id = &entry.version.id;
-            let span = entry
-                .span
-                .get_or_insert_with(|| spans::Lasting(spans::task(id, &entry.task.name, entry.task.action.kind())))
-                .0
-                .clone();
+            let new_span = || spans::task(parent, id, Some(&self.job.id), &entry.task.name, entry.task.action.kind());
+            let span = entry.span.get_or_insert_with(|| spans::Lasting(new_span())).0.clone();
             let worked = self.root.assign(Assignment::new(&self.job, id, entry.session.as_deref(), start, span));
             self.working
                 .insert(task, run_beside(&self.myself, worked, move |recorded| Message::Worked(task, recorded)));

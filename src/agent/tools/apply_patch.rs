@@ -1,7 +1,7 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::tool::{Call, Force, Tool, UNCHANGED, describe};
+use super::tool::{Call, Effect, Force, Tool, UNCHANGED, describe};
 use crate::actors::ast::Edit;
 use crate::model::Result;
 use crate::protocols::schema;
@@ -12,6 +12,7 @@ pub const TOOL: Tool = Tool {
         *** Update File: a.py\n<<<<<<< SEARCH\nold lines\n=======\nnew lines\n>>>>>>> REPLACE\n\
         *** Create File: b.py\ncontent\n*** Delete File: c.py\n*** Rename File: d.py -> e.py",
     parameters: schema::of::<Arguments>,
+    effect: Effect::Edits,
     run: |call| Box::pin(run(call)),
 };
 

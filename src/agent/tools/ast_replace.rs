@@ -2,7 +2,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::ast_search;
-use super::tool::{Call, Force, Tool, summarise};
+use super::tool::{Call, Effect, Force, Tool, summarise};
 use crate::actors::ast::Edit;
 use crate::model::{Result, Rewrite};
 use crate::policy::edit::sample_of_diff;
@@ -12,6 +12,7 @@ pub const TOOL: Tool = Tool {
     name: "ast_replace",
     description: "Rewrite every match of an ast_search pattern. The rewrite can use its $X and $$$X.",
     parameters: schema::of::<Arguments>,
+    effect: Effect::Edits,
     run: |call| Box::pin(run(call)),
 };
 

@@ -1,7 +1,7 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::tool::{Call, Paging, Tool};
+use super::tool::{Call, Effect, Paging, Tool};
 use crate::ast::Query;
 use crate::model::Result;
 use crate::protocols::schema;
@@ -11,6 +11,7 @@ pub const TOOL: Tool = Tool {
     name: "ast_search",
     description: "Find code by its syntax. The pattern is code in which $X matches one node and $$$X a list, such as load($PATH, $$$REST).",
     parameters: schema::of::<Arguments>,
+    effect: Effect::Reads,
     run: |call| Box::pin(run(call)),
 };
 

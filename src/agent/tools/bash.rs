@@ -3,7 +3,7 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::tool::{Call, Tool};
+use super::tool::{Call, Effect, Tool};
 use crate::model::{Code, Result};
 use crate::protocols::schema;
 use crate::protocols::text::head_and_tail;
@@ -13,6 +13,7 @@ pub const TOOL: Tool = Tool {
     name: "bash",
     description: "Run a command in a new shell at the repository's root, with no input. Start a server with & and it keeps running.",
     parameters: schema::of::<Arguments>,
+    effect: Effect::Runs,
     run: |call| Box::pin(run(call)),
 };
 

@@ -1,7 +1,7 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::tool::{Call, Tool};
+use super::tool::{Call, Effect, Tool};
 use crate::model::{Code, Failure, Result};
 use crate::protocols::schema;
 use crate::protocols::text::clip;
@@ -10,6 +10,7 @@ pub const TOOL: Tool = Tool {
     name: "commit",
     description: "Commit all changes so far. Optional: what is left is committed at the end.",
     parameters: schema::of::<Arguments>,
+    effect: Effect::Edits,
     run: |call| Box::pin(run(call)),
 };
 

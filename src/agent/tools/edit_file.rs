@@ -1,7 +1,7 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::tool::{Call, Force, Tool, UNCHANGED, describe};
+use super::tool::{Call, Effect, Force, Tool, UNCHANGED, describe};
 use crate::actors::ast::Edit;
 use crate::model::{Code, Result};
 use crate::protocols::schema;
@@ -10,6 +10,7 @@ pub const TOOL: Tool = Tool {
     name: "edit_file",
     description: "Replace old_str with new_str in a file. old_str must match one place only, unless replace_all.",
     parameters: schema::of::<Arguments>,
+    effect: Effect::Edits,
     run: |call| Box::pin(run(call)),
 };
 

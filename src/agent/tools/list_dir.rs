@@ -1,7 +1,7 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::tool::{Call, Paging, Tool};
+use super::tool::{Call, Effect, Paging, Tool};
 use crate::actors::ast::Read;
 use crate::model::Result;
 use crate::protocols::schema;
@@ -10,6 +10,7 @@ pub const TOOL: Tool = Tool {
     name: "list_dir",
     description: "List files and folders, without ignored ones.",
     parameters: schema::of::<Arguments>,
+    effect: Effect::Reads,
     run: |call| Box::pin(run(call)),
 };
 

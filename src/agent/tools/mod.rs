@@ -19,7 +19,7 @@ use futures_util::future::BoxFuture;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
-pub use tool::Allowance;
+pub use tool::{Allowance, Effect};
 
 use self::tool::{Call, Tool};
 
@@ -195,6 +195,10 @@ fn refused(reason: String) -> Failure {
 fn objected(reason: String) -> Failure {
     Failure::new(Code::NotAllowed, format!("the call ran, and what it did is not accepted: {reason}"))
         .hint("Its changes are still there. Mend or undo them.")
+}
+
+pub fn effect_of(name: &str) -> Effect {
+    BUILT_IN.iter().find(|tool| tool.name == name).map_or(Effect::Unknown, |tool| tool.effect)
 }
 
 /// Whether a tool's failure is more than news for the model.

@@ -1,7 +1,7 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::tool::{Call, Tool};
+use super::tool::{Call, Effect, Tool};
 use crate::actors::ast::Read;
 use crate::model::Result;
 use crate::protocols::schema;
@@ -10,6 +10,7 @@ pub const TOOL: Tool = Tool {
     name: "read_file",
     description: "Read a text file. Each line starts with its number and |, which are not part of the file.",
     parameters: schema::of::<Arguments>,
+    effect: Effect::Reads,
     run: |call| Box::pin(run(call)),
 };
 

@@ -1,7 +1,7 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::tool::{Call, Paging, Tool};
+use super::tool::{Call, Effect, Paging, Tool};
 use crate::actors::ast::Read;
 use crate::model::Result;
 use crate::protocols::schema;
@@ -10,6 +10,7 @@ pub const TOOL: Tool = Tool {
     name: "search_code",
     description: "Find lines that hold a text, or match a regex.",
     parameters: schema::of::<Arguments>,
+    effect: Effect::Reads,
     run: |call| Box::pin(run(call)),
 };
 

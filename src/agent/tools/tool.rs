@@ -22,7 +22,20 @@ pub struct Tool {
     /// Every request pays for these words.
     pub description: &'static str,
     pub parameters: fn() -> Value,
+    pub effect: Effect,
     pub run: for<'a> fn(Call<'a>) -> BoxFuture<'a, Result<String>>,
+}
+
+/// What a tool does to the worktree.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Effect {
+    Reads,
+    /// The same call on the same files makes the same change.
+    Edits,
+    /// It runs a command in the sandbox.
+    Runs,
+    /// It is no built-in tool, and may act outside the sandbox.
+    Unknown,
 }
 
 /// What bounds one call.

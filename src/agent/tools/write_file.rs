@@ -3,7 +3,7 @@ use std::borrow::Cow;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::tool::{Call, Force, Tool, UNCHANGED, describe};
+use super::tool::{Call, Effect, Force, Tool, UNCHANGED, describe};
 use crate::actors::ast::Edit;
 use crate::model::{Code, Failure, Result};
 use crate::protocols::arguments::parse_object;
@@ -18,6 +18,7 @@ pub const TOOL: Tool = Tool {
     name: "write_file",
     description: "Create a file, or replace all of it.",
     parameters: schema::of::<Arguments>,
+    effect: Effect::Edits,
     run: |call| Box::pin(run(call)),
 };
 

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::{CheckResult, Diagnostic, Id, Oid, SandboxLevel, Task, Usage};
+use crate::model::{CheckResult, Diagnostic, Id, Oid, SandboxLevel, Task, ToolCall, Usage};
 
 const MOST_FREE_RETURNS: u32 = 8;
 
@@ -98,6 +98,12 @@ pub struct Progress {
     pub replaces: Option<Oid>,
     /// On a runner, the files as they were after the last tool call.
     pub saved: Option<Oid>,
+    /// How many replies its log has, which is the number of its latest turn.
+    pub replies: u32,
+    /// For a fork, the calls that must still run again to make its files.
+    pub replay: Vec<ToolCall>,
+    /// The trace in which it last started. A task of a large plan has one to itself.
+    pub own_trace: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
@@ -169,6 +175,7 @@ impl Progress {
         self.commit = None;
         self.check = None;
         self.saved = None;
+        self.replay.clear();
         self.description = None;
         self.files_changed.clear();
         self.conflicts.clear();

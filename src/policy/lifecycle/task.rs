@@ -306,6 +306,7 @@ impl TaskState {
         self.notices.retain(|notice| !notice.code.ends_with_the_run());
         self.is_left_out = false;
         self.progress.sandbox = Some(sandbox);
+        self.progress.own_trace = None;
         self.trace_id = trace_id;
         // What was put into the user's files by force is about to be outdated.
         self.applied &= self.handed_in;
@@ -352,6 +353,12 @@ impl TaskState {
         Self { phase: TaskPhase::HandedIn, handed_in: true, progress, ..self }
     }
 
+    /// For a new task that takes up where another was.
+    pub fn going_on_from(self, progress: Progress) -> Self {
+        let Progress { session_id, sandbox, .. } = self.progress.clone();
+        Self { progress: Progress { session_id, sandbox, ..progress }, ..self }
+    }
+
     pub fn outcome(self) -> Outcome {
         let lines = if self.progress.commit.is_some() { self.progress.lines } else { Some((0, 0)) };
         Outcome {
@@ -367,7 +374,7 @@ impl TaskState {
             plan_id: self.plan_id,
             branch: self.branch,
             applied: self.applied,
-            trace_id: self.trace_id,
+            trace_id: self.progress.own_trace.unwrap_or(self.trace_id),
             summary: self.progress.summary,
             output: self.progress.output,
             session_id: self.progress.session_id,

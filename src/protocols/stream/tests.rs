@@ -13,15 +13,16 @@ fn fixture(name: &str) -> PathBuf {
 fn read(pieces: Vec<Vec<u8>>) -> Result<Reply, StreamError> {
     let mut stream =
         ReplyStream::new(futures_util::stream::iter(pieces).map(|piece| Ok::<_, Infallible>(Bytes::from(piece))));
-    tokio_test::block_on(async {
+    let whole = async {
         while stream.advance().await? {}
         Ok(stream.into_reply())
-    })
+    };
+    futures_util::FutureExt::now_or_never(whole).expect("every piece is there already")
 }
 
 fn as_json(result: Result<Reply, StreamError>) -> Value {
     match result {
-        Ok(Reply { reasoning, text, calls, cut_off, usage }) => {
+        Ok(Reply { reasoning, text, calls, cut_off, usage, .. }) => {
             let usage = usage.map(|usage| [usage.input_tokens, usage.cached_tokens, usage.output_tokens]);
             json!({"reasoning": reasoning, "text": text, "calls": calls, "cut_off": cut_off, "usage": usage})
         }

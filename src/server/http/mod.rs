@@ -1,12 +1,16 @@
 //! The daemon's HTTP routes, and what guards them. docs/daemon.md lists them.
 
 mod anser;
-mod api;
+mod answers;
+mod correct;
+mod described;
+mod engine;
 mod extract;
 mod metrics;
 mod page;
 mod review;
 mod tools;
+mod work;
 
 use std::sync::Arc;
 
@@ -14,24 +18,34 @@ use axum::extract::{DefaultBodyLimit, Request, State};
 use axum::http::{StatusCode, header};
 use axum::middleware::{Next, from_fn_with_state};
 use axum::response::{IntoResponse, Response};
-use axum::routing::get;
+use axum::routing::{get, post};
 use axum::{Json, Router};
 use serde_json::{Value, json};
 
 pub use self::extract::MAX_BODY_BYTES;
 
+use self::described::Routes;
 use self::extract::{Shared, text_of};
 use super::mcp;
 use super::service::Service;
-use crate::model::{Code, Failure, digest_of};
+use crate::model::{Code, Failure, Plan, digest_of};
+
+/// The routes that programs may build on.
+fn api() -> Routes {
+    work::routes().merge(review::routes()).merge(correct::routes()).merge(engine::routes()).merge(tools::routes())
+}
+
+/// The OpenAPI description of the daemon.
+pub fn openapi() -> Value {
+    api().openapi()
+}
 
 pub fn router(service: Arc<Service>) -> Router {
     let guarded = Router::new()
-        .merge(api::routes())
+        .merge(api().into_router())
         .merge(anser::routes())
-        .merge(review::routes())
-        .merge(tools::routes())
         .merge(page::routes())
+        .route("/api/upgrade", post(engine::upgrade))
         .route("/metrics", get(metrics::render))
         .route_service("/mcp", mcp::http_service(service.clone()))
         .fallback(async || {
@@ -40,6 +54,8 @@ pub fn router(service: Arc<Service>) -> Router {
         .layer(from_fn_with_state(service.clone(), require_token));
     Router::new()
         .route("/health", get(health))
+        .route("/openapi.json", get(async || Json(openapi())))
+        .route("/schemas/plan.json", get(async || Json(Plan::file_schema())))
         .route("/task/{id}/wait", get(anser::wait))
         .merge(page::files())
         .merge(guarded)
@@ -78,20 +94,4 @@ async fn require_token(State(service): Shared, request: Request, next: Next) -> 
     }
     service.last_request.send_replace(tokio::time::Instant::now());
     next.run(request).await
-}
-
-impl IntoResponse for Failure {
-    fn into_response(self) -> Response {
-        let status = match self.code {
-            Code::NotFound => StatusCode::NOT_FOUND,
-            Code::Unauthorized => StatusCode::UNAUTHORIZED,
-            Code::NotAllowed => StatusCode::FORBIDDEN,
-            Code::TooLarge => StatusCode::PAYLOAD_TOO_LARGE,
-            Code::QueueFull => StatusCode::TOO_MANY_REQUESTS,
-            code if code.is_bad_input() => StatusCode::BAD_REQUEST,
-            _ if self.retryable => StatusCode::SERVICE_UNAVAILABLE,
-            _ => StatusCode::CONFLICT,
-        };
-        (status, Json(json!({"error": self}))).into_response()
-    }
 }

@@ -1,83 +1,97 @@
-//! Reviewing and correcting work that has ended.
+//! Reading what work has done, and taking it into the user's files.
 
-use std::sync::Arc;
+use std::collections::BTreeMap;
 
-use axum::extract::{Path, State};
-use axum::http::StatusCode;
-use axum::response::IntoResponse;
-use axum::routing::{get, post};
-use axum::{Json, Router};
-use serde::Deserialize;
-use serde_json::json;
+use axum::Json;
+use axum::extract::State;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 
-use super::extract::{Body, PLAIN_TEXT, Reply, Shared};
-use crate::model::Result;
-use crate::server::service::Service;
-use crate::server::{Correction, Submission};
+use super::answers::Text;
+use super::described::Routes;
+use super::extract::{Body, Named, Shared};
+use crate::config::Config;
+use crate::model::{FileStat, Id, Overview, Result, Stats, Timeline};
+use crate::orchestrator::SentTrace;
 
-pub fn routes() -> Router<Arc<Service>> {
-    Router::new()
-        .route("/api/work/{id}/overview", get(overview))
-        .route("/api/work/{id}/report", get(report))
-        .route("/api/work/{id}/retry", post(retry))
-        .route("/api/work/{id}/reject", post(reject))
-        .route("/api/work/{id}/settle", post(settle))
-        .route("/api/work/{id}/rebase", post(rebase))
+const LOG_TAIL_BYTES: u64 = 256 << 10;
+
+pub fn routes() -> Routes {
+    Routes::default()
+        .get("/api/work/{id}/overview", overview, "show_overview", "What needs the user")
+        .get("/api/work/{id}/report", report, "show_report", "Markdown for a reviewer or a pull request")
+        .get("/api/work/{id}/diff", diff, "show_diff", "The change as a patch")
+        .get("/api/work/{id}/diff-stat", diff_stat, "show_diff_stat", "How much of each file has changed")
+        .get("/api/work/{id}/check-log", check_log, "show_check_log", "The last 256 KiB of the latest check's output")
+        .get("/api/work/{id}/timeline", timeline, "show_timeline", "Where the time went")
+        .get("/api/work/{id}/stats", stats, "show_stats", "What the work has cost")
+        .post("/api/work/{id}/trace", send_trace, "send_trace", "Send the record of the work to an OTLP collector")
+        .post("/api/work/{id}/land", land, "land_work", "Put the work into the user's files, uncommitted")
 }
 
-async fn overview(State(service): Shared, Path(id): Path<String>) -> Reply {
-    let overview = service.orchestrator.overview(&id).await?;
-    Ok(Json(json!(overview)))
+async fn overview(State(service): Shared, Named(id): Named) -> Result<Json<Overview>> {
+    service.orchestrator.overview(&id).await.map(Json)
 }
 
-async fn report(State(service): Shared, Path(id): Path<String>) -> Result<impl IntoResponse> {
-    Ok((PLAIN_TEXT, service.orchestrator.report(&id).await?))
+async fn report(State(service): Shared, Named(id): Named) -> Result<Text> {
+    Ok(Text(service.orchestrator.report(&id).await?.into()))
 }
 
-#[derive(Default, Deserialize)]
+async fn diff(State(service): Shared, Named(id): Named) -> Result<Text> {
+    service.orchestrator.diff(&id).await.map(Text)
+}
+
+#[derive(Serialize, JsonSchema)]
+struct DiffStat {
+    files: Vec<FileStat>,
+}
+
+async fn diff_stat(State(service): Shared, Named(id): Named) -> Result<Json<DiffStat>> {
+    Ok(Json(DiffStat { files: service.orchestrator.diff_stat(&id).await? }))
+}
+
+async fn check_log(State(service): Shared, Named(id): Named) -> Result<Text> {
+    Ok(Text(service.orchestrator.check_log(&id, LOG_TAIL_BYTES).await?.into()))
+}
+
+async fn timeline(State(service): Shared, Named(id): Named) -> Result<Json<Timeline>> {
+    service.orchestrator.timeline(&id).await.map(Json)
+}
+
+async fn stats(State(service): Shared, Named(id): Named) -> Result<Json<Stats>> {
+    service.orchestrator.stats_of(&id).await.map(Json)
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct SendTrace {
+    /// Variables in place of the daemon's, such as `OTEL_EXPORTER_OTLP_ENDPOINT`.
+    env: Option<BTreeMap<String, String>>,
+}
+
+async fn send_trace(State(service): Shared, Named(id): Named, Body(given): Body<SendTrace>) -> Result<Json<SentTrace>> {
+    let id = service.orchestrator.resolve(&id).await?;
+    let repository = service.orchestrator.origin(&id).await?.repository;
+    let config = Config::load_with(repository, service.environment(given.env))?;
+    service.orchestrator.with_config(config)?.send_trace(&id).await.map(Json)
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
-struct Retry {
-    hint: Option<String>,
-    fresh: bool,
+struct Land {
+    /// Although the work did not complete.
+    force: bool,
 }
 
-async fn retry(State(service): Shared, Path(id): Path<String>, Body(given): Body<Retry>) -> Result<impl IntoResponse> {
-    correct(&service, Correction::Retry { ids: vec![id], hint: given.hint, fresh: given.fresh }).await
+#[derive(Serialize, JsonSchema)]
+struct Landed {
+    id: Id,
+    /// The user's files that had to change.
+    files_changed: Vec<String>,
 }
 
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct Reject {
-    reason: Option<String>,
-}
-
-async fn reject(
-    State(service): Shared,
-    Path(id): Path<String>,
-    Body(given): Body<Reject>,
-) -> Result<impl IntoResponse> {
-    correct(&service, Correction::Reject { id, reason: given.reason }).await
-}
-
-async fn settle(State(service): Shared, Path(id): Path<String>) -> Result<impl IntoResponse> {
-    correct(&service, Correction::Settle { id }).await
-}
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct Rebase {
-    onto: Option<String>,
-}
-
-async fn rebase(
-    State(service): Shared,
-    Path(id): Path<String>,
-    Body(given): Body<Rebase>,
-) -> Result<impl IntoResponse> {
-    correct(&service, Correction::Rebase { id, onto: given.onto }).await
-}
-
-async fn correct(service: &Arc<Service>, correction: Correction) -> Result<impl IntoResponse + use<>> {
-    let id = service.submit(Submission { correction: Some(correction), ..Submission::default() }).await?;
-    Ok((StatusCode::ACCEPTED, Json(service.accepted(&id).await?)))
+async fn land(State(service): Shared, Named(id): Named, Body(Land { force }): Body<Land>) -> Result<Json<Landed>> {
+    let id = service.orchestrator.resolve(&id).await?;
+    let files_changed = service.orchestrator.land(&id, force).await?;
+    Ok(Json(Landed { id, files_changed }))
 }

@@ -1,20 +1,21 @@
 //! Declared tools over HTTP.
 
 use std::convert::Infallible;
-use std::sync::Arc;
 
-use axum::extract::{Path, State};
+use axum::Json;
+use axum::extract::State;
 use axum::http::{HeaderMap, StatusCode, header};
-use axum::response::sse::{Event, KeepAlive, Sse};
+use axum::response::sse::Event;
 use axum::response::{IntoResponse, Response};
-use axum::routing::{get, post};
-use axum::{Json, Router};
-use serde::Deserialize;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 use tokio_util::task::AbortOnDropHandle;
 
-use super::extract::{Body, Shared, text_of};
-use crate::bridge::{DeclaredTools, ToolCode, ToolEnvelope};
+use super::answers::Events;
+use super::described::{Describe, Operation, Routes};
+use super::extract::{Body, Named, Shared, text_of};
+use crate::bridge::{DeclaredTools, ToolCode, ToolEnvelope, ToolProgress};
 use crate::model::Result;
 use crate::server::declared::current_tools;
 use crate::server::service::Service;
@@ -22,44 +23,58 @@ use crate::server::service::Service;
 /// A reader that falls further behind misses lines. The log has them all.
 const UNSENT_EVENTS: usize = 4096;
 
-pub fn routes() -> Router<Arc<Service>> {
-    Router::new()
-        .route("/api/tools", get(async |State(service): Shared| declared(&service).map(|tools| tools.list())))
-        .route(
-            "/api/tools/{name}",
-            get(async |State(service): Shared, Path(name): Path<String>| {
-                declared(&service).map(|tools| tools.show(&name))
-            }),
-        )
-        .route("/api/tools/{name}/run", post(run))
-        .route(
-            "/api/tool-runs",
-            get(async |State(service): Shared| {
-                service.orchestrator.store().tool_runs().await.map(|runs| Json(json!({"runs": runs})))
-            }),
-        )
+pub fn routes() -> Routes {
+    Routes::default()
+        .get("/api/tools", list, "list_tools", "The declared tools")
+        .get("/api/tools/{name}", show, "show_tool", "One declared tool, with its arguments")
+        .post("/api/tools/{name}/run", run, "run_tool", "Run a declared tool. Ask for events to follow its output")
+        .get("/api/tool-runs", runs, "list_tool_runs", "The last 100 runs of declared tools")
 }
 
 fn declared(service: &Service) -> Result<DeclaredTools> {
     current_tools(&service.orchestrator, service.dir())
 }
 
-#[derive(Default, Deserialize)]
+async fn list(State(service): Shared) -> Result<ToolEnvelope> {
+    Ok(declared(&service)?.list())
+}
+
+async fn show(State(service): Shared, Named(name): Named) -> Result<ToolEnvelope> {
+    Ok(declared(&service)?.show(&name))
+}
+
+#[derive(Serialize, JsonSchema)]
+struct ToolRuns {
+    /// Newest first. Each has `tool`, `at_ms` and the envelope as `result`.
+    runs: Vec<Value>,
+}
+
+async fn runs(State(service): Shared) -> Result<Json<ToolRuns>> {
+    Ok(Json(ToolRuns { runs: service.orchestrator.store().tool_runs().await? }))
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
-struct Run {
+struct RunTool {
+    /// The tool's arguments, by name.
     args: Map<String, Value>,
+}
+
+enum Run {
+    Ended(ToolEnvelope),
+    Followed(Events<ToolProgress, ToolEnvelope>),
 }
 
 /// A client that goes away ends the command.
 async fn run(
     State(service): Shared,
-    Path(name): Path<String>,
+    Named(name): Named,
     headers: HeaderMap,
-    Body(Run { args }): Body<Run>,
-) -> Result<Response> {
+    Body(RunTool { args }): Body<RunTool>,
+) -> Result<Run> {
     let tools = declared(&service)?;
     if !text_of(&headers, header::ACCEPT).is_some_and(|accepted| accepted.contains("text/event-stream")) {
-        return Ok(tools.run(&name, args, drop).await.into_response());
+        return Ok(Run::Ended(tools.run(&name, args, drop).await));
     }
     let (sender, events) = tokio::sync::mpsc::channel(UNSENT_EVENTS);
     let running = AbortOnDropHandle::new(service.requests.spawn(async move {
@@ -71,7 +86,31 @@ async fn run(
     let events = futures_util::stream::unfold((events, running), async |(mut events, running)| {
         Some((Ok::<_, Infallible>(events.recv().await?), (events, running)))
     });
-    Ok(Sse::new(events).keep_alive(KeepAlive::default()).into_response())
+    Ok(Run::Followed(Events::new(events)))
+}
+
+impl IntoResponse for Run {
+    fn into_response(self) -> Response {
+        match self {
+            Self::Ended(envelope) => envelope.into_response(),
+            Self::Followed(events) => events.into_response(),
+        }
+    }
+}
+
+impl Describe for Run {
+    fn describe(operation: &mut Operation) {
+        ToolEnvelope::describe(operation);
+        Events::<ToolProgress, ToolEnvelope>::describe(operation);
+    }
+}
+
+impl Describe for ToolEnvelope {
+    fn describe(operation: &mut Operation) {
+        for status in [StatusCode::OK, StatusCode::BAD_REQUEST, StatusCode::NOT_FOUND] {
+            operation.answers_json::<Self>(status);
+        }
+    }
 }
 
 impl IntoResponse for ToolEnvelope {

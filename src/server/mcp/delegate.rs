@@ -13,7 +13,8 @@ use super::parameters::{Cwd, Effort, Page, SessionId, WorkId};
 use super::reply::Reply;
 use super::schemas::*;
 use super::tool::{Hints, Tool};
-use crate::model::{Budget, Code, Failure, Fix, Need, OrFail, Result, Status, Task, Work};
+use crate::model::{Budget, Code, Event, Failure, Fix, Need, OrFail, Result, Status, Task};
+use crate::protocols::headline::LogWriter;
 use crate::protocols::text::{decode_document, printable};
 use crate::server::{Submission, views};
 
@@ -206,9 +207,7 @@ struct ListTasks {
 async fn list_tasks(call: Call, ListTasks { cwd, all, status, page }: ListTasks) -> Result<Reply> {
     let is_anywhere = all || (cwd.is_none() && call.server.dir.is_none());
     let dir = (!is_anywhere).then(|| call.dir(cwd.as_ref())).transpose()?;
-    let is_wanted = |work: &Work| status.is_none_or(|status| work.status() == status);
-    let (work, next) = views::recent(call.orchestrator(), dir.as_deref(), page.range(), is_wanted).await?;
-    Ok(Reply::of(json!({"work": views::rows(call.orchestrator(), &work).await?, "next_offset": next})))
+    Ok(Reply::of(json!(views::list(call.orchestrator(), dir.as_deref(), page.range(), status).await?)))
 }
 
 /// Read one page about a task or plan, running or ended. Changes nothing. Read the diff before you land work, and the
@@ -248,12 +247,14 @@ async fn read_task(call: Call, ReadTask { id: WorkId(id), part, page }: ReadTask
             orchestrator.overview(work.id()).await?.needs.iter().map(entry).collect()
         }
         Part::Log => {
-            let add = async |log: String, event: crate::model::Event| {
-                let entry =
-                    event.kind.log_entry().map(|(heading, body)| format!("## {}: {heading}\n{body}", event.name));
-                Ok(entry.into_iter().fold(log, |log, entry| log + entry.trim_end() + "\n"))
+            let mut writer = LogWriter::default();
+            let entry = |event: Event| {
+                let text =
+                    |(heading, body)| format!("## {}: {heading}\n{body}", event.name).trim_end().to_owned() + "\n";
+                writer.entry(&event).map(text).unwrap_or_default()
             };
-            orchestrator.history(work.id()).await?.try_fold(String::new(), add).await?
+            let entries: Vec<_> = orchestrator.history(work.id()).await?.map_ok(entry).try_collect().await?;
+            entries.concat()
         }
         Part::CheckLog => {
             let unchecked = || Failure::new(Code::NotFound, format!("no check has run on {}", work.id()));
@@ -318,5 +319,5 @@ async fn land_task(call: Call, LandTask { id: WorkId(id), force }: LandTask) -> 
 struct EngineStatus {}
 
 async fn engine_status(call: Call, _: EngineStatus) -> Result<Reply> {
-    views::engines(&call.configured(None)?).await.map(Reply::of)
+    Ok(Reply::of(json!(views::engines(&call.configured(None)?).await?)))
 }
