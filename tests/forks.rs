@@ -104,3 +104,58 @@ fn what_has_no_such_turn_is_refused_with_the_way_on() {
         assert!(text(&error["hint"]).contains(hint), "{error}");
     }
 }
+
+/// Writes `<task>1`, and then `<task>2` unless it is told to stop.
+fn two_files(request: &Request) -> Reply {
+    if request.last().contains("Stop here") {
+        return say("Stopped.");
+    }
+    let task = request.contents("user").last().unwrap().lines().next().unwrap().to_owned();
+    let results = request.messages().iter().rev().take_while(|message| message["role"] != "user");
+    match results.filter(|message| message["role"] == "tool").count() {
+        done @ (0 | 1) => write(&format!("{task}{}", done + 1), "x"),
+        _ => say("Done."),
+    }
+}
+
+fn landed(project: &Project) -> String {
+    project.brant(&["land", "last", "--json"]).json(0);
+    project.git(&["ls-files", "--others"]).replace('\n', " ")
+}
+
+#[test]
+fn landing_a_fork_brings_the_earlier_work_of_its_session() {
+    let project = Project::new(&[]).script(two_files);
+    project.run(&["a", "--session", "talk"]).json(0);
+    let second = project.run(&["b", "--session", "talk"]).json(0);
+    fork(&project, &second["id"], 1, &["--hint", "Stop here"]).json(0);
+    assert_eq!(landed(&project), "a1 a2 b1");
+}
+
+#[test]
+fn landing_a_fork_of_a_fork_brings_the_tasks_that_the_original_comes_after() {
+    for staged in [false, true] {
+        let project = Project::new(&[]).script(two_files);
+        let tasks = "{name = 'b', prompt = 'b', after = ['a']}, {name = 'other', run = 'touch other'}";
+        project.plan(format!("task = [{{name = 'a', prompt = 'a', staged = {staged}}}, {tasks}]")).json(0);
+        let first = fork(&project, &json!("b"), 1, &["--hint", "Stop here"]).json(0);
+        let second = fork(&project, &first["id"], 2, &["--hint", "Stop here"]).json(0);
+        assert!(codes(&second).contains(&"builds_on_plan"), "{second}");
+        assert_eq!(landed(&project), "a1 a2 b1");
+    }
+}
+
+#[test]
+fn a_fork_replaces_landed_work_in_its_plan_only_after_a_rejection() {
+    let project = Project::new(&[]).script(two_files);
+    let plan = project.plan("task = [{name = 'a', prompt = 'a'}, {name = 'other', run = 'touch other'}]").json(0);
+    let forked = fork(&project, &json!("a"), 1, &["--hint", "Stop here"]).json(0);
+    let refusal = project.brant(&["settle", "a", "--json"]).json(2);
+    assert!(text(&refusal["error"]["hint"]).contains("brant reject"), "{refusal}");
+    project.brant(&["reject", "a", "--json"]).json(0);
+    project.git(&["switch", text(&plan["branch"])]);
+    project.git(&["cherry-pick", text(&forked["commit"])]);
+    project.git(&["switch", "-"]);
+    let settled = project.brant(&["settle", "a", "--json"]).json(0);
+    assert_eq!(project.files_at(&settled["branch"]), files(&[("a1", "x"), ("other", "")]));
+}

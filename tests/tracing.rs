@@ -213,17 +213,17 @@ fn a_replay_has_content_on_request_and_says_why_it_was_not_sent() {
     let project =
         Project::new(&[]).replies([write("a", "private key-12345678")]).env("BRANT_ENGINE__API_KEY", "key-12345678");
     project.run(&["Go", "--detach"]).json(0);
-    let id = project.brant(&["wait", "last", "--json"]).json(0)["id"].clone();
+    project.brant(&["wait", "last", "--json"]).json(0);
     assert_eq!(project.brant(&["trace", "last", "--send", "--json"]).json(2)["error"]["code"], "invalid_config");
     let send_to = |url: &str| {
         let env =
             json!({"OTEL_EXPORTER_OTLP_ENDPOINT": url, "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT": "true"});
         let mut all: serde_json::Map<_, _> = project.environment().map(|(name, value)| (name, value.into())).collect();
         all.extend(env.as_object().unwrap().clone());
-        project.daemon().post(&format!("/api/work/{}/trace", text(&id)), json!({"env": all}))
+        project.daemon().post("/api/work/last/trace", json!({"env": all}))
     };
     let refusing = Server::start(|_, stream| respond(stream, 401, "", ""));
-    assert_eq!(send_to(&refusing.url).1["error"]["code"], "collector_failed");
+    assert!(text(&send_to(&refusing.url).1["error"]["hint"]).contains("OTEL_EXPORTER_OTLP_HEADERS"));
     assert_eq!(send_to(&collector.url).0, 200);
     let sent = format!("{:?}", spans.lock().unwrap());
     assert!(sent.contains("private") && !sent.contains("key-12345678"));

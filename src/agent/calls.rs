@@ -88,6 +88,10 @@ impl Agent<'_> {
                 }
             }
             self.save_on_runner().await?;
+            if self.worker.record.progress.replay.len() == 1 {
+                // A fork of this fork has no earlier checkpoint to fall back on.
+                self.worker.workspace()?.save(UNFINISHED).await?;
+            }
             self.worker.record.progress.replay.remove(0);
             self.worker.record.report().await?;
         }

@@ -43,12 +43,14 @@ pub async fn apply_task(store: &Store, git: &Git, task: TaskState) -> Result<Vec
     let (tasks, changes) = if job.is_plan() {
         let needed = needed_by(store, &git.repo, &job, &task).await?;
         let change = |other: &TaskState| if other.id() == task.id() { own.change() } else { other.progress().change() };
-        let changes = needed.iter().filter_map(change).collect();
+        let changes: Vec<_> = needed.iter().filter_map(change).collect();
         (needed, changes)
     } else {
         let (earlier, base) = untaken(store, &task).await?;
         let change = base.zip(own.commit.or(own.base)).filter(|(base, commit)| base != commit);
-        ([earlier, vec![task]].concat(), Vec::from_iter(change))
+        let needed = needed_by_fork(store, &git.repo, earlier.last().unwrap_or(&task)).await?;
+        let changes = needed.iter().filter_map(|other| other.progress().change()).chain(change).collect();
+        ([needed, earlier, vec![task]].concat(), changes)
     };
     if changes.is_empty() {
         return Ok(Vec::new());
@@ -118,6 +120,15 @@ async fn needed_by(store: &Store, repo: &Repo, plan: &Id, task: &TaskState) -> R
     let mut needed: Vec<_> = needed.into_iter().filter(|&other| !shown.tasks()[other].applied).collect();
     needed.sort_by_key(|other| (turn.get(other).copied().unwrap_or(usize::MAX), graph.wave[*other]));
     Ok(needed.into_iter().map(|other| tasks[other].clone()).collect())
+}
+
+/// A fork of a plan's task stands in for that task, and needs the same others.
+async fn needed_by_fork(store: &Store, repo: &Repo, fork: &TaskState) -> Result<Vec<TaskState>> {
+    let Some(id) = &fork.progress().forked_from else { return Ok(Vec::new()) };
+    let original = store.task(id).await.map_err(|failure| failure.at(format!("{id}, which this was forked from")))?;
+    let mut needed = needed_by(store, repo, &store.job(id).await?.id, &original).await?;
+    needed.retain(|other| other.id() != id);
+    Ok(needed)
 }
 
 /// The places of the tasks that are on the branch, oldest commit first.

@@ -117,12 +117,28 @@ impl<'a> Draft<'a> {
             Intent::Settle { .. } => {
                 let mut settled = layout.with_items(&self.targets);
                 settled.retain(|&task| is_unfinished(&self.tasks[task]));
+                if settled.is_empty() {
+                    self.require_no_landed_work()?;
+                }
                 let run_again = self.stuck_sweeps(layout, &settled);
                 Effect { run_again, resumed: layout.waiting_for(&settled), settled, ..nothing }
             }
             Intent::Rebase { .. } if onto == self.plan.base() => nothing,
             Intent::Rebase { .. } => self.rebase(layout, onto, unmatched).await?,
         })
+    }
+
+    /// Settling would seem to replace that work, and would leave it on the branch.
+    fn require_no_landed_work(&self) -> Result<()> {
+        let mut targets = self.targets.iter().map(|&task| &self.tasks[task]);
+        let Some(task) = targets.find(|task| task.has_landed() && task.progress().commit.is_some()) else {
+            return Ok(());
+        };
+        let failure = Failure::new(
+            Code::InvalidInput,
+            format!("`{}` has landed, so there is nothing to settle", task.task().name),
+        );
+        Err(failure.hint(format!("To replace its work with your own, run `brant reject {}` first.", task.id())))
     }
 
     fn retry(&self, layout: &Layout<'_>, is_changed: bool) -> Result<Effect> {

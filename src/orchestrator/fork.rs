@@ -10,14 +10,14 @@ use crate::model::{Checkpoint, Code, EventKind, Failure, Id, Notice, NoticeCode,
 use crate::policy::forks::{self, Cut, Recipe};
 use crate::policy::lifecycle::{Progress, TaskState};
 use crate::protocols::text::{count, shell_quote, some_of};
-use crate::store::{Request, Session};
+use crate::store::{JobRecord, Request, Session};
 use crate::telemetry::spans;
 
 impl Orchestrator {
     /// Starts a new task with the conversation and the files that a task had after the calls of one turn, and returns its
     /// id. Turns count from 1. The worker is told `hint` before it goes on.
     ///
-    /// The first task and its plan stay as they are, and may be running. The fork lands on a branch of its own, under the
+    /// The original task and its plan stay as they are, and may be running. The fork lands on a branch of its own, under the
     /// task's check and its plan's.
     pub async fn fork(&self, id: &str, turn: u32, hint: Option<&str>) -> Result<Id> {
         let hint = validated("hint", hint.map(str::to_owned))?;
@@ -34,7 +34,10 @@ impl Orchestrator {
         let git = self.git_of(&record).await?;
         let Recipe { checkpoint, calls } = usable_recipe(&git.repo, &cut).await?;
         let (replay, mut notices) = sort_calls(if source.task().read_only { Vec::new() } else { calls });
+        let is_on_plans_work = record.id.is_plan() && cut.base != record.request.base;
         let mut progress = Progress {
+            follows: source.progress().follows.clone(),
+            forked_from: is_on_plans_work.then(|| source.id().clone()).or(source.progress().forked_from.clone()),
             base: Some(cut.base.clone()),
             head: Some(checkpoint.head),
             replay,
@@ -46,14 +49,12 @@ impl Orchestrator {
             ..Progress::default()
         };
         describe_work(&git.repo, &mut progress, checkpoint.files.clone()).await?;
-        notices.extend((record.id.is_plan() && cut.base != record.request.base).then(|| {
-            let message =
-                format!("this starts from work of {}, which its branch has and `brant land` leaves out", record.id);
-            Notice::new(NoticeCode::BuildsOnPlan, message)
-        }));
+        notices.extend(source.notices().iter().filter(|notice| is_about_the_base(notice.code)).cloned());
+        notices.extend(is_on_plans_work.then(|| builds_on(&record.id)));
 
-        let (id, task) = (Id::for_task(), alone(source.task(), record.request.check.as_deref()));
+        let (id, task) = (Id::for_task(), alone(source.task(), &record));
         let span = self.span_of_task(&id, &task, None);
+        record.request.first_span.iter().for_each(|first| spans::link(&span, first));
         let options = Options { base: Some(cut.base.to_string()), ..Options::new(&record.repo) };
         let (host, engines) = tokio::try_join!(self.host(), self.engine_for(std::slice::from_ref(&task)))?;
         let base = git.snapshot(options.base.clone()).await?;
@@ -102,7 +103,8 @@ impl Orchestrator {
 }
 
 /// The task outside its plan and its session, with the plan's check as a part of its own.
-fn alone(task: &Task, plans_check: Option<&str>) -> Task {
+fn alone(task: &Task, job: &JobRecord) -> Task {
+    let plans_check = job.request.check.as_deref();
     let check = match (task.check.as_deref(), plans_check.filter(|_| !task.read_only)) {
         (Some(own), Some(plans)) if own != plans => {
             Some(format!("(eval {}) && (eval {})", shell_quote(own), shell_quote(plans)))
@@ -110,7 +112,7 @@ fn alone(task: &Task, plans_check: Option<&str>) -> Task {
         (own, plans) => own.or(plans).map(str::to_owned),
     };
     // A name of its own, since a name stands for the latest work that has it.
-    let is_named = task.traced_name() != task.action.kind();
+    let is_named = job.id.is_plan() || task.traced_name() != task.action.kind();
     Task {
         name: if is_named { format!("fork of {}", task.name) } else { task.name.clone() },
         check,
@@ -125,6 +127,17 @@ fn alone(task: &Task, plans_check: Option<&str>) -> Task {
         added: None,
         ..task.clone()
     }
+}
+
+fn is_about_the_base(code: NoticeCode) -> bool {
+    matches!(code, NoticeCode::BuildsOnPlan | NoticeCode::BuildsOnSession | NoticeCode::IncludesUnfinished)
+}
+
+fn builds_on(plan: &Id) -> Notice {
+    let message = format!(
+        "the fork's branch also has other work of {plan}, of which `brant land` brings only what the task comes after"
+    );
+    Notice::new(NoticeCode::BuildsOnPlan, message)
 }
 
 async fn usable_recipe(repo: &Repo, cut: &Cut) -> Result<Recipe> {

@@ -140,9 +140,7 @@ impl Orchestrator {
     /// plan or task, or `last`. A name means the latest in the repository whose settings were loaded.
     pub async fn resolve(&self, given: &str) -> Result<Id> {
         let config = self.config();
-        // A daemon that was started on demand has no repository of its own.
-        let dir = config.dir.as_deref().filter(|dir| !dir.starts_with(&config.home));
-        git::resolve(given, dir, self.store(), &config.env).await
+        git::resolve(given, config.dir.as_deref(), self.store(), &config.env).await
     }
 
     /// If its checkout is gone, the one whose settings were loaded may be the same under a new name.

@@ -48,7 +48,9 @@ pub fn cut(steps: &[Step], turn: u32) -> Result<Cut> {
     let next_reply = later.iter().find(|step| matches!(step.event, EventKind::Reply { .. }));
     let exact = next_reply.and_then(|step| checkpoint_of(step)).map(|checkpoint| (kept.len(), checkpoint));
     let earlier = kept.iter().enumerate().rev().filter_map(|(at, step)| Some((at, checkpoint_of(step)?)));
-    let at_base = (starts.len() == 1).then(|| (0, Checkpoint { head: base.clone(), files: base.clone() }));
+    // A fork begins with the files of the turns that it inherited.
+    let began_at_base = starts.len() == 1 && replies[0] > start;
+    let at_base = began_at_base.then(|| (0, Checkpoint { head: base.clone(), files: base.clone() }));
     let recipe = |(from, checkpoint): (usize, Checkpoint)| Recipe { checkpoint, calls: calls_that_ran(&kept[from..]) };
     Ok(Cut {
         conversation: conversation.clone(),
@@ -153,6 +155,11 @@ mod tests {
     fn nothing_is_taken_from_across_a_new_start() {
         assert_eq!(check("S0 P a0 + . S5 P b6 +", 2), "S0 P a0 + . | 0a 0a");
         assert_eq!(check("S0 P a0 + . S5 P b6 +", 3), "S0 P a0 + . S5 P b6 + | 6b");
+    }
+
+    #[test]
+    fn a_forks_files_are_never_made_from_its_base() {
+        assert_eq!(check("P a0 + S0 b1 +", 2), "P a0 + S0 b1 + | 1b");
     }
 
     #[test]

@@ -34,11 +34,15 @@ pub enum Ending {
 
 /// Runs the daemon. `listening` is told the port and the token. `stop` ends it.
 pub async fn serve(
-    config: Config,
+    mut config: Config,
     role: Role,
     listening: impl FnOnce(u16, &str),
     stop: impl Future<Output = ()>,
 ) -> Result<Ending> {
+    if matches!(role, Role::OnDemand) {
+        // It has no repository of its own in which to look for names.
+        config.dir = None;
+    }
     let mut builder = Orchestrator::builder(config);
     builder.is_daemon = true;
     let orchestrator = Arc::new(builder.start().await?);

@@ -16,13 +16,15 @@ use percent_encoding::percent_decode_str;
 use prost::Message;
 use reqwest::blocking::Client;
 use reqwest::header::{CONTENT_ENCODING, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue};
-use reqwest::{Certificate, Identity, Url};
+use reqwest::{Certificate, Identity, StatusCode, Url};
 
 use crate::model::{Code, Failure, OrFail, Result};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
 /// Collectors refuse requests of a few MiB.
 const REQUEST_BYTES: usize = 1 << 20;
+const CERTIFICATE_HINT: &str = "OTEL_EXPORTER_OTLP_CERTIFICATE names its authority. If it asks for your certificate, set \
+    OTEL_EXPORTER_OTLP_CLIENT_CERTIFICATE and OTEL_EXPORTER_OTLP_CLIENT_KEY.";
 
 #[derive(Clone, PartialEq)]
 pub struct Collector {
@@ -153,7 +155,13 @@ impl Collector {
         }
         let response = request.body(body).send().map_err(|error| self.failure(&causes(error)))?;
         if !response.status().is_success() {
-            return Err(self.failure(&format!("it answered {}", response.status())));
+            let failure = self.failure(&format!("it answered {}", response.status()));
+            let wants_login = matches!(response.status(), StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN);
+            return Err(if wants_login {
+                failure.hint("Put its login in OTEL_EXPORTER_OTLP_HEADERS.")
+            } else {
+                failure
+            });
         }
         // Jaeger's UI answers any path with its page.
         if response.headers().get(CONTENT_TYPE).is_some_and(|kind| kind.as_bytes().starts_with(b"text/html")) {
@@ -179,7 +187,12 @@ impl Collector {
     }
 
     fn failure(&self, cause: &str) -> Failure {
-        Failure::new(Code::CollectorFailed, format!("the collector at {} took no spans: {cause}", self.address()))
+        let message = format!("the collector at {} took no spans: {cause}", self.address());
+        let failure = Failure::new(Code::CollectorFailed, message);
+        if cause.to_lowercase().contains("certificate") {
+            return failure.hint(CERTIFICATE_HINT);
+        }
+        failure
     }
 }
 
@@ -204,7 +217,9 @@ impl Variable {
     }
 
     fn number(&self) -> Result<u32> {
-        self.value.parse().map_err(|_| self.invalid("is no whole number", "Write digits only."))
+        self.value
+            .parse()
+            .map_err(|_| self.invalid("is no whole number", "Write digits only. A time is in milliseconds."))
     }
 
     /// The variable for traces is the whole address. The general one lacks the path.

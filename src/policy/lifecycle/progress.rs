@@ -32,6 +32,8 @@ pub struct Progress {
     pub news: Option<String>,
     /// The earlier task of its session whose work it stands on, and which the user didn't have.
     pub follows: Option<Id>,
+    /// For a fork that stands on other work of a plan, that plan's task which it came from.
+    pub forked_from: Option<Id>,
     /// The task of its session that came before it, less those that were undone.
     pub predecessor: Option<Id>,
     /// Files that were given to the worker with conflict markers.
