@@ -95,6 +95,13 @@ impl Cache {
         self.contents().any(|(owner, _)| owner == id)
     }
 
+    /// A conversation is evicted from its end. Its start is still of use, unless the model is hybrid.
+    pub fn has_most_of(&self, id: SeatId) -> bool {
+        let is_half_held = |(entry, depth): (&Entry, u64)| depth - self.size_of(entry.tokens) / 2 <= self.capacity();
+        let found = self.depths().find(|(entry, _)| entry.owner == Some(id));
+        self.state_tokens < LEAST_MISS && found.is_some_and(is_half_held)
+    }
+
     pub fn has_seen(&self, id: SeatId) -> bool {
         self.entry(id).is_some()
     }
@@ -200,16 +207,17 @@ impl Cache {
             let least = self.capacity.min(self.window as f64 / 2.0);
             self.resize((self.capacity + (target - self.capacity) * rate).max(least));
         } else if self.is_in_demand && !is_eviction {
-            self.probe();
+            let was_near_the_limit = depth + self.size_of(latest.total_tokens()) > self.capacity();
+            self.probe(was_near_the_limit);
         }
     }
 
     /// Quickly while no limit is known. Otherwise slowly, in case other clients have left or the report is too low.
-    fn probe(&mut self) {
+    fn probe(&mut self, was_near_the_limit: bool) {
         self.good_replies += 1;
         let limit = self.reported.filter(|_| !self.is_offloaded);
         let rate = if limit.is_none() && !self.has_missed { LEARNING_RATE } else { LEARNING_RATE / 10.0 };
-        let may_be_larger = self.has_hit && !self.has_missed;
+        let may_be_larger = was_near_the_limit && self.has_hit && !self.has_missed;
         let most = limit.filter(|_| !may_be_larger).map_or(f64::INFINITY, |limit| self.capacity.max(limit as f64));
         self.resize((self.capacity * (1.0 + rate)).min(most));
     }

@@ -22,11 +22,14 @@ pub struct Habits {
 }
 
 impl Habits {
-    pub fn note_turn(&mut self, errand: Errand, pause: Duration, growth: u64) {
+    pub fn note_pause(&mut self, errand: Errand, pause: Duration) {
         self.pauses.push_front((errand, pause));
         self.pauses.truncate(PAUSES_KEPT);
         self.pause.add(pause.as_secs_f64());
-        self.growth.add(growth as f64);
+    }
+
+    pub fn note_growth(&mut self, tokens: u64) {
+        self.growth.add(tokens as f64);
     }
 
     pub fn note_end(&mut self, turns: u64) {
@@ -81,7 +84,7 @@ mod tests {
         let mut habits = Habits::default();
         for (text, seconds) in [("cargo test a::b", 60), ("cd x && cargo test", 80), ("cargo fmt", 1), ("cat a.rs", 0)]
         {
-            habits.note_turn(command(text), Duration::from_secs(seconds), 100);
+            habits.note_pause(command(text), Duration::from_secs(seconds));
         }
         let left = |text: &str, so_far| habits.time_left(command(text), Duration::from_secs(so_far)).as_secs();
         assert_eq!([left("cargo test -q", 0), left("cargo test", 70), left("cat b/c.rs", 0)], [70, 10, 0]);

@@ -28,6 +28,8 @@ use crate::protocols::metrics::Metrics;
 /// Each turn moves a conversation back in line, so that long ones don't begin last and then end alone.
 /// It is passed by a limited number of later ones, so none starves.
 const PLACES_PER_TURN: u64 = 3;
+/// Smaller conversations fill the room that the first in line is too large for, but only so many, so that none starves.
+const MOST_PASSES: usize = 6;
 
 #[derive(Debug, Default, PartialEq)]
 pub struct Decision {
@@ -81,11 +83,9 @@ impl Admission {
         // One that left for its check may be back.
         let home = || self.engines.iter().position(|engine| engine.cache.has_seen(id));
         let seat = self.seats.entry(id).or_insert_with(|| Seat::new(ask, home()));
-        let growth = ask.tokens.checked_sub(seat.ask.tokens);
+        let growth = ask.tokens.checked_sub(seat.counted_tokens);
         match (growth, seat.phase, seat.engine) {
-            (Some(growth @ 1..), Phase::Away { since, errand }, _) => {
-                self.habits.note_turn(errand, now.saturating_sub(since), growth);
-            }
+            (Some(1..), Phase::Away { since, errand }, _) => self.habits.note_pause(errand, now.saturating_sub(since)),
             // It was compacted, and starts anew.
             (None, _, Some(engine)) => self.engines[engine].cache.disown(id),
             _ => {}
@@ -95,6 +95,10 @@ impl Admission {
 
     pub fn finish(&mut self, id: SeatId, served: Option<Served>, now: Duration) {
         let Some(seat) = self.seats.get_mut(&id).filter(|seat| seat.phase == Phase::Flying) else { return };
+        let growth = served.and_then(|served| served.usage.input_tokens.checked_sub(seat.counted_tokens));
+        if let Some(growth) = growth.filter(|_| seat.turns > 0) {
+            self.habits.note_growth(growth);
+        }
         seat.go_away(served, now);
         let Some(Engine { cache, costs, finished_at, .. }) = seat.engine.map(|engine| &mut self.engines[engine]) else {
             return;
@@ -132,15 +136,25 @@ impl Admission {
 
     pub fn decide(&mut self, now: Duration) -> Decision {
         let mut decision = Decision::default();
-        // An engine that turns a conversation away takes none from behind it, so that none starves.
-        let mut is_full = vec![false; self.engines.len()];
+        self.engines.iter_mut().for_each(|engine| engine.cache.is_in_demand = false);
+        let mut turned_away = Vec::new();
         for id in self.line() {
             let ready_at = self.requests.ready_at().max(self.tokens.ready_at());
             if ready_at > now {
                 decision.again_at = Some(ready_at);
                 return decision;
             }
-            let Some(engine) = self.place(id, &mut is_full, now) else { continue };
+            let needs_room = self.is_cache_aware && !self.is_cached(id);
+            if needs_room && !self.may_pass(&turned_away) {
+                continue;
+            }
+            let Some(engine) = self.place(id, needs_room, now) else {
+                turned_away.extend(needs_room.then_some(id));
+                continue;
+            };
+            for passed in turned_away.iter().filter(|_| needs_room) {
+                self.seats.entry(*passed).and_modify(|seat| seat.times_passed += 1);
+            }
             let Some(seat) = self.seats.get_mut(&id) else { continue };
             if let Some(former) = seat.engine.filter(|former| *former != engine) {
                 self.engines[former].cache.disown(id);
@@ -153,9 +167,6 @@ impl Admission {
             cache.hold(id, seat.ask.tokens + costs.reply_tokens());
             decision.admitted.push((id, engine));
         }
-        for (engine, is_full) in self.engines.iter_mut().zip(is_full) {
-            engine.cache.is_in_demand = is_full;
-        }
         decision.again_at = self.next_look(now);
         decision
     }
@@ -165,7 +176,9 @@ impl Admission {
         let waiting = self.seats.iter().filter(|(_, seat)| seat.phase == Phase::Waiting);
         let mut line: Vec<_> = waiting.map(|(id, _)| *id).collect();
         if self.is_cache_aware {
-            line.sort_by_cached_key(|id| (!self.is_cached(*id), id + self.seats[id].turns * PLACES_PER_TURN));
+            let place = |id: SeatId| id + self.seats[&id].turns * PLACES_PER_TURN;
+            let is_being_evicted = |id: SeatId| self.engines.iter().any(|engine| engine.cache.has_most_of(id));
+            line.sort_by_cached_key(|&id| (!self.is_cached(id), !is_being_evicted(id), place(id)));
         }
         let mut ahead = BTreeMap::<u64, usize>::new();
         for seat in self.seats.values().filter(|seat| seat.phase == Phase::Flying) {
@@ -186,22 +199,25 @@ impl Admission {
         self.seats[&id].engine.is_some_and(|engine| self.engines[engine].cache.has(id))
     }
 
+    fn may_pass(&self, turned_away: &[SeatId]) -> bool {
+        turned_away.len() <= MOST_PASSES && turned_away.iter().all(|id| self.seats[id].times_passed < MOST_PASSES)
+    }
+
     /// The engine that takes this seat's request now: its own if possible, or the one with the fewest conversations.
-    fn place(&self, id: SeatId, is_full: &mut [bool], now: Duration) -> Option<usize> {
+    fn place(&mut self, id: SeatId, needs_room: bool, now: Duration) -> Option<usize> {
         let own = self.seats[&id].engine;
-        let needs_room = self.is_cache_aware && !self.is_cached(id);
         let is_open = |&place: &usize| {
             let Engine { is_down, cache, .. } = &self.engines[place];
             // One that has to be read again can be read anywhere.
             let may_go_there = needs_room || own.is_none_or(|own| own == place);
-            may_go_there && !is_down && !(needs_room && is_full[place]) && cache.in_flight() < self.max_concurrent
+            may_go_there && !is_down && cache.in_flight() < self.max_concurrent
         };
         let open = Vec::from_iter((0..self.engines.len()).filter(is_open));
         let conversations = |engine: usize| self.seats.values().filter(|seat| seat.engine == Some(engine)).count();
         let fitting = open.iter().copied().filter(|&engine| !needs_room || self.fits(id, engine, now));
         let chosen = fitting.min_by_key(|&engine| (own != Some(engine), conversations(engine)));
         if chosen.is_none() {
-            open.into_iter().for_each(|engine| is_full[engine] = true);
+            open.into_iter().for_each(|engine| self.engines[engine].cache.is_in_demand = true);
         }
         chosen
     }

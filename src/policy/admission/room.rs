@@ -32,7 +32,7 @@ impl Room<'_> {
             return true;
         }
         // The engine evicts by age, and not by worth. Once those conversations are in flight, others will be older.
-        if self.cache.evicted_by(size).any(|id| worth_keeping(id).is_some()) {
+        if self.cache.evicted_by(size).filter_map(worth_keeping).any(|seat| self.is_worth_waiting_for(seat, size)) {
             return false;
         }
         kept.push((newcomer, size));
@@ -49,22 +49,40 @@ impl Room<'_> {
 
     /// A conversation that runs tools is worth its room if it will be back before that room could repay a reading.
     fn is_worth_keeping(&self, seat: &Seat) -> bool {
-        let Phase::Away { since, errand } = seat.phase else { return true };
-        // A reading holds up the requests in flight. On an idle GPU it holds up only its own, and costs less.
+        self.time_away(seat).is_none_or(|time| time < self.patience(seat))
+    }
+
+    /// Waiting costs a newcomer's room until `seat` is back. Evicting it loses what its own room would have saved.
+    fn is_worth_waiting_for(&self, seat: &Seat, newcomers_size: u64) -> bool {
+        let time = self.time_away(seat).unwrap_or_default();
+        let saved = self.patience(seat).saturating_sub(time).as_secs_f64() * self.cache.size_of(seat.ask.tokens) as f64;
+        time.as_secs_f64() * newcomers_size as f64 <= saved
+    }
+
+    /// How much longer its tools are likely to run, if they are running.
+    fn time_away(&self, seat: &Seat) -> Option<Duration> {
+        let Phase::Away { since, errand } = seat.phase else { return None };
+        Some(self.habits.time_left(errand, self.now.saturating_sub(since)))
+    }
+
+    /// A reading holds up the requests in flight. On an idle GPU it holds up only its own, and costs less.
+    fn patience(&self, seat: &Seat) -> Duration {
         let held_up = self.cache.in_flight() as f64 + 1.0;
-        let patience = self.payback(seat).mul_f64(held_up / (held_up + 1.0));
-        self.habits.time_left(errand, self.now.saturating_sub(since)) < patience
+        self.payback(seat).mul_f64(held_up / (held_up + 1.0))
     }
 
     /// The most that these conversations will take until the newcomer has repaid its reading.
     fn peak_size(&self, kept: &[(&Seat, u64)], newcomer: &Seat) -> f64 {
-        let horizon = self.habits.turns_in(self.payback(newcomer), self.costs.request_time());
+        // It will have grown by the time it is evicted, so there is more to repay than its present size.
+        let horizon = self.habits.turns_in(self.payback(newcomer) * 3 / 2, self.costs.request_time());
         // Until a turn has been seen, one is taken to be as large as the prompt's head.
         let growth = self.habits.growth().unwrap_or(newcomer.ask.head_tokens as f64);
         let lives: Vec<_> =
             kept.iter().map(|(seat, size)| (*size as f64, self.habits.turns_left(seat.turns).min(horizon))).collect();
         let size_after = |turns: f64| -> f64 {
-            lives.iter().filter(|(_, left)| turns <= *left).map(|(size, _)| size + turns * growth).sum()
+            // They are half-way through their present turns, on average.
+            let grown = (turns - 0.5).max(0.0) * growth;
+            lives.iter().filter(|(_, left)| turns <= *left).map(|(size, _)| size + grown).sum()
         };
         // The sum is at its largest just before one of them ends.
         lives.iter().map(|(_, left)| size_after(*left)).fold(0.0, f64::max)

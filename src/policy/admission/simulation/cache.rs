@@ -29,7 +29,9 @@ enum Kind {
 
 impl Cache {
     pub fn new(total: u64, is_hybrid: bool) -> Self {
-        Self { total, held: 0, state_blocks: if is_hybrid { STATE_BLOCKS } else { 0 }, idle: VecDeque::new() }
+        let state_blocks = if is_hybrid { STATE_BLOCKS } else { 0 };
+        // The state after the shared head stays.
+        Self { total, held: state_blocks, state_blocks, idle: VecDeque::new() }
     }
 
     /// Holds a request's blocks, and gives how many of them were cached. Nothing if it doesn't fit.
@@ -47,13 +49,15 @@ impl Cache {
         for piece in self.own(owner) {
             match piece.kind {
                 Kind::Prefix => (piece.kind, piece.blocks) = (Kind::Useless, prefix - hit),
-                Kind::StateAfter(place) if place <= hit => piece.blocks = 0,
+                Kind::StateAfter(place) if place == hit => piece.blocks = 0,
                 _ => piece.kind = Kind::Useless,
             }
         }
         self.idle.retain(|piece| piece.blocks > 0);
-        self.held += blocks + self.state_blocks;
+        // Its state is copied at each block's end, so for a moment it holds two.
+        self.held += blocks + 2 * self.state_blocks;
         self.keep_state(owner, hit);
+        self.held -= self.state_blocks;
         Some(hit)
     }
 

@@ -11,7 +11,7 @@ use crate::config::Config;
 use crate::model::Usage;
 
 const WINDOW: u64 = 32_768;
-const LAST_REPLY: u64 = 75;
+const LAST_REPLY: u64 = 30;
 const LOOK_SECS: f64 = 3.0;
 
 #[derive(Clone, Copy, Debug)]
@@ -40,6 +40,11 @@ struct Agent<'a> {
 }
 
 impl Agent<'_> {
+    /// What the engine has not counted yet is judged by its bytes, which overstates plain words.
+    fn estimate(&self) -> u64 {
+        self.tokens + (self.tokens - self.known.max(HEAD)) * 2 / 5
+    }
+
     fn take_reply(&mut self, request: &Request, now: f64, rng: &mut fastrand::Rng) {
         self.known = request.usage.total_tokens();
         match self.turns.split_off_first() {
@@ -67,7 +72,7 @@ fn simulate(setup: Setup, workload: &Workload) -> f64 {
     let config = EngineConfig { cache_aware: setup.cap.is_none(), ..Config::defaults("").engine };
     let mut admission = Admission::new(&config, setup.engines);
     let mut servers: Vec<_> = (0..setup.engines).map(|_| (Server::new(setup.machine), 0.0)).collect();
-    let agent = |turns| Agent { turns, tokens: HEAD + 20, known: 0, ready_at: Some(0.0), is_done: false };
+    let agent = |turns| Agent { turns, tokens: HEAD + 94, known: 0, ready_at: Some(0.0), is_done: false };
     let mut agents: Vec<_> = workload.iter().map(Vec::as_slice).map(agent).collect();
     let mut rng = fastrand::Rng::with_seed(0);
     let (mut now, mut look_at, mut decide_at) = (0.0, 0.0, 0.0);
@@ -96,7 +101,7 @@ fn simulate(setup: Setup, workload: &Workload) -> f64 {
             if agent.ready_at.take_if(|at| *at <= now).is_some() {
                 admission.ask(
                     id,
-                    Ask { tokens: agent.tokens, head_tokens: HEAD, window_tokens: WINDOW, tenant: 0 },
+                    Ask { tokens: agent.estimate(), head_tokens: HEAD, window_tokens: WINDOW, tenant: 0 },
                     clock,
                 );
                 decide_at = now;
@@ -204,6 +209,33 @@ fn a_conversation_larger_than_the_budget_still_goes_and_fails_over() {
     admission.ask(0, huge, now);
     admission.ask(1, huge, now);
     assert_eq!(admission.decide(now).admitted, [(0, 1)]);
+}
+
+#[test]
+fn a_conversation_that_was_overestimated_keeps_its_room() {
+    let (mut admission, now) = (Admission::new(&Config::defaults("").engine, 1), Duration::ZERO);
+    admission.observe(0, &Metrics { cache_tokens: Some(30_000), ..Metrics::default() });
+    let ask = |tokens| Ask { tokens, head_tokens: 0, window_tokens: WINDOW, tenant: 0 };
+    admission.ask(1, ask(20_000), now);
+    assert_eq!(admission.decide(now).admitted, [(1, 0)]);
+    admission.ask(0, ask(20_000), now);
+    let usage = Usage { turns: 1, input_tokens: 15_000, cached_tokens: 0, output_tokens: 100 };
+    let second = Duration::from_secs(1);
+    admission.finish(1, Some(Served { usage, first_token: second, writing: second, errand: Errand::default() }), now);
+    admission.ask(1, ask(15_200), now);
+    assert_eq!(admission.decide(now).admitted, [(1, 0)]);
+}
+
+#[test]
+fn small_conversations_pass_one_that_is_too_large_but_not_for_ever() {
+    let (mut admission, now) = (Admission::new(&Config::defaults("").engine, 1), Duration::ZERO);
+    admission.observe(0, &Metrics { cache_tokens: Some(30_000), ..Metrics::default() });
+    let mut is_admitted = |id, tokens| {
+        admission.ask(id, Ask { tokens, head_tokens: 0, window_tokens: WINDOW, tenant: 0 }, now);
+        admission.decide(now).admitted == [(id, 0)]
+    };
+    assert!(is_admitted(0, 20_000) && !is_admitted(1, 20_000));
+    assert_eq!((2..20).filter(|id| is_admitted(*id, 100)).count(), MOST_PASSES);
 }
 
 #[test]

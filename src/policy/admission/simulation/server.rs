@@ -7,10 +7,12 @@ use crate::model::Usage;
 use crate::protocols::metrics::Metrics;
 
 /// The start that all conversations share. It is taken to stay in the cache.
-pub const HEAD: u64 = 1600;
+pub const HEAD: u64 = 1552;
 const STEP_SECS: f64 = 0.005;
 /// What vLLM itself adds to each step.
-const OVERHEAD_SECS: f64 = 0.0013;
+const OVERHEAD_SECS: f64 = 0.0011;
+/// What it takes to parse a request and each of its tokens, before the scheduler sees it.
+const INTAKE_SECS: (f64, f64) = (0.04, 4e-6);
 const BATCH_TOKENS: u64 = 2048;
 const MOST_RUNNING: usize = 32;
 
@@ -62,7 +64,7 @@ pub struct Server {
 impl Server {
     pub fn new(machine: Machine) -> Self {
         let block = machine.hybrid.unwrap_or(16);
-        let blocks = (machine.cache_tokens - machine.foreign_tokens - HEAD) / block;
+        let blocks = (machine.cache_tokens - machine.foreign_tokens) / block - HEAD / block - 1;
         Self {
             machine,
             block,
@@ -91,7 +93,7 @@ impl Server {
 
     /// Returns when the step ends.
     pub fn step(&mut self, now: f64) -> f64 {
-        let mut steps = self.start_waiting();
+        let mut steps = self.start_waiting(now);
         if self.running.is_empty() {
             return now + STEP_SECS;
         }
@@ -106,7 +108,7 @@ impl Server {
             steps += read as f64 * (gpu.prompt_token + gpu.prompt_pair * (request.done + read / 2) as f64);
             request.done += read + u64::from(read == unread);
             if read == unread && read > 0 {
-                self.cache.keep_state(request.owner, (request.usage.input_tokens - HEAD) / self.block);
+                self.cache.keep_state(request.owner, request.usage.input_tokens / self.block - HEAD / self.block);
                 begun.push(request);
             }
         }
@@ -116,12 +118,13 @@ impl Server {
     }
 
     /// Returns the steps that it takes to fetch what was offloaded.
-    fn start_waiting(&mut self) -> f64 {
+    fn start_waiting(&mut self, now: f64) -> f64 {
         let mut steps = 0.0;
         let unread = |request: &Request| request.usage.input_tokens.saturating_sub(request.done);
         while self.running.len() < MOST_RUNNING
             && self.running.iter().map(unread).sum::<u64>() < BATCH_TOKENS
             && let Some(next) = self.queue.front()
+            && next.sent_at + INTAKE_SECS.0 + INTAKE_SECS.1 * next.usage.input_tokens as f64 <= now
             && let Some(hit) = self.cache.start(next.owner, self.blocks_of(next))
             && let Some(mut request) = self.queue.pop_front()
         {
@@ -138,6 +141,6 @@ impl Server {
     }
 
     fn blocks_of(&self, request: &Request) -> u64 {
-        (request.usage.total_tokens() - HEAD) / self.block + 1
+        request.usage.total_tokens() / self.block - HEAD / self.block + 1
     }
 }

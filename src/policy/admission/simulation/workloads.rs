@@ -10,7 +10,7 @@ pub struct Turn {
 
 pub type Workload = Vec<Vec<Turn>>;
 
-const READ_A_FILE: Turn = Turn { written: 112, pause_secs: 0.19, added: 1435 };
+const READ_A_FILE: Turn = Turn { written: 110, pause_secs: 0.15, added: 1422 };
 
 pub fn long() -> Workload {
     vec![vec![READ_A_FILE; 16]; 12]
