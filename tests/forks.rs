@@ -25,7 +25,8 @@ fn a_fork_has_the_conversation_and_the_files_of_its_turn() {
     let project = Project::new(&[]).script(straying);
     let first = project.run(&["Go"]).json(0);
     let third_request = project.engine.requests()[2].clone();
-    let forked = fork(&project, &first["id"], 2, &["--hint", "Write c"]).json(0);
+    let ran = fork(&project, &first["id"], 2, &["--hint", "Write c"]);
+    let forked = ran.json(0);
 
     let requests = project.engine.requests();
     let (hint, kept) = requests[4].messages().split_last().unwrap();
@@ -33,6 +34,7 @@ fn a_fork_has_the_conversation_and_the_files_of_its_turn() {
     assert!(text(&hint["content"]).contains("Write c"));
     assert_eq!(project.files_at(&forked["branch"]), mended());
     assert_eq!(forked["usage"]["turns"], 2, "what it inherited cost it nothing");
+    assert!(ran.stderr.contains("write_file c") && !ran.stderr.contains("echo 2"), "{}", ran.stderr);
     assert_eq!(project.brant(&["show", text(&first["id"]), "--json"]).json(0), first);
     let log = project.brant(&["logs", text(&forked["id"])]).stdout;
     assert!(log.contains(&format!("forked from {} after its turn 2", text(&first["id"]))), "{log}");

@@ -288,5 +288,7 @@ fn a_variable_that_is_not_honoured_is_named_and_the_doctor_tries_the_collector()
     assert!(text(&finding(&project)["detail"]).contains("OTEL_EXPORTER_OTLP_PROTOCOL"));
     let ran = project.run(&["Write a"]);
     assert!(ran.code == 0 && ran.stderr.contains("OTEL_EXPORTER_OTLP_PROTOCOL is `grpc`"), "{}", ran.stderr);
+    let sent = project.brant(&["trace", "last", "--send"]);
+    assert_eq!((sent.code, sent.stderr.matches("is `grpc`").count()), (2, 1), "{}", sent.stderr);
     assert!(spans.lock().unwrap().is_empty());
 }

@@ -87,8 +87,10 @@ impl Agent<'_> {
                     self.worker.executor.warn(NoticeCode::FilesRebuilt, message).await?;
                 }
             }
-            self.save_on_runner().await?;
-            if self.worker.record.progress.replay.len() == 1 {
+            let is_last = self.worker.record.progress.replay.len() == 1;
+            if self.saves_each_step() {
+                self.save_on_runner().await?;
+            } else if is_last {
                 // A fork of this fork has no earlier checkpoint to fall back on.
                 self.worker.workspace()?.save(UNFINISHED).await?;
             }
@@ -121,8 +123,12 @@ impl Agent<'_> {
     }
 
     /// The next runner would have no worktree to find, so the files travel with each step.
+    fn saves_each_step(&self) -> bool {
+        self.worker.job().is_on_runner() && !self.worker.task().read_only
+    }
+
     async fn save_on_runner(&mut self) -> Result<()> {
-        if self.worker.job().is_on_runner() && !self.worker.task().read_only {
+        if self.saves_each_step() {
             self.worker.record.progress.saved = Some(self.worker.workspace()?.save(UNFINISHED).await?);
         }
         Ok(())

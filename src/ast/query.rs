@@ -115,7 +115,7 @@ impl Compiled {
         let compiled = Self(Kind::Pattern { source: source.to_owned(), to: to.cloned(), only, readings });
         // A pattern that no language can read is wrong whatever the files are.
         let likely = [SupportLang::Rust, SupportLang::Python, SupportLang::TypeScript];
-        let languages = only.map_or_else(|| [&likely, SupportLang::all_langs()].concat(), |language| vec![language]);
+        let languages = only.map_or_else(|| likely.into_iter().chain(grammars::all()).collect(), |only| vec![only]);
         if !languages.iter().any(|language| matches!(compiled.reading(*language), Some(Ok(_)))) {
             compiled.require_a_reading()?;
         }

@@ -61,8 +61,11 @@ fn run(context: &Context, command: Command) -> Result<Exit> {
         return Err(Failure::new(Code::NotFound, format!("{} is not a folder", context.dir.display()))
             .hint("Give -C a folder that exists."));
     }
+    let tries_the_collector = matches!(command, Command::Trace { send: true, .. } | Command::Doctor);
     let telemetry = Telemetry::from_env().unwrap_or_else(|Failure { message, hint, .. }| {
-        output::warn(&format!("no spans will be sent: {message}. {}", hint.trim_end_matches('.')));
+        if !tries_the_collector {
+            output::warn(&format!("no spans will be sent: {message}. {}", hint.trim_end_matches('.')));
+        }
         Telemetry::default()
     });
     let _ = tracing::dispatcher::set_global_default(telemetry.dispatch());

@@ -1,9 +1,10 @@
 //! The commands that start work and stay with it.
 
+use std::collections::HashSet;
 use std::path::Path;
 
 use brant::server::{Daemon, Submission, now_ms};
-use brant::{Code, Config, Failure, Id, Orchestrator, Result, Status, Task};
+use brant::{Code, Config, Event, EventKind, Failure, Id, Orchestrator, Result, Status, Task};
 use futures_util::TryStreamExt;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
@@ -144,6 +145,18 @@ pub async fn attend(
     follow(context, orchestrator, &id, signals, began).await
 }
 
+/// Resumed work has a past, and a fork has a conversation before it starts. Neither is news.
+fn news_since(began: i64) -> impl FnMut(&Event) -> bool {
+    let mut started = HashSet::new();
+    move |event| {
+        if matches!(event.kind, EventKind::Started { .. }) {
+            started.insert(event.id.clone());
+        }
+        let is_inherited = event.kind.is_conversation() && !started.contains(&event.id);
+        event.at_ms as i64 >= began && !is_inherited
+    }
+}
+
 /// Shows the work's progress, and prints its outcome. A signal cancels it; a second one leaves at once.
 async fn follow(
     context: &Context,
@@ -153,11 +166,8 @@ async fn follow(
     began: i64,
 ) -> Result<Exit> {
     let mut progress = Progress::new(&orchestrator.work(id).await?);
-    // Resumed work has a past, which is not news.
-    let events = orchestrator
-        .events(id)
-        .await?
-        .try_skip_while(move |event| std::future::ready(Ok((event.at_ms as i64) < began)));
+    let mut is_news = news_since(began);
+    let events = orchestrator.events(id).await?.try_filter(move |event| std::future::ready(is_news(event)));
     let (mut events, mut is_interrupted) = (events, false);
     let mut ticks = tokio::time::interval(std::time::Duration::from_millis(200));
     loop {

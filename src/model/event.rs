@@ -146,7 +146,7 @@ pub enum EventKind {
 
 impl EventKind {
     /// Whether it is a step of a conversation with the model.
-    pub(crate) fn is_conversation(&self) -> bool {
+    pub fn is_conversation(&self) -> bool {
         matches!(
             self,
             Self::Instructions { .. }

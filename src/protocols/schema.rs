@@ -47,10 +47,10 @@ fn simplify(schema: &mut Schema) {
         match (keyword.as_str(), &mut *value) {
             ("type", Value::Array(kind_and_null)) => *value = kind_and_null.remove(0),
             ("enum", Value::Array(choices)) => choices.retain(|choice| !choice.is_null()),
-            ("description", Value::String(wrapped)) => *wrapped = wrapped.replace('\n', " "),
             _ => {}
         }
     }
+    unwrap_description(schema);
 }
 
 /// Makes a doc comment plain text: its lines are joined, and its links become their words.
