@@ -1,4 +1,4 @@
-//! What a released brant stored opens, whole, and goes on.
+//! What a released brant stored opens, whole, and goes on. What its library gave stays the same.
 
 use serde_json::{Value, json};
 
@@ -92,4 +92,10 @@ fn fields_of_a_later_version_are_passed_over() {
     rusqlite::Connection::open(project.top.join("state/journal.sqlite")).unwrap().execute_batch(add).unwrap();
     assert_eq!(project.brant(&["show", text(&failed["id"]), "--json"]).json(0), failed);
     assert_eq!(statuses(&project.brant(&["resume", text(&failed["id"]), "--json"]).json(1)), ["a=command_failed"]);
+}
+
+#[test]
+fn error_codes_keep_their_numbers() {
+    use brant::Code::{BranchChanged, Io, NotBetter, RunnerFailed};
+    assert_eq!([RunnerFailed, NotBetter, Io, BranchChanged].map(|code| code as u8), [17, 35, 55, 64]);
 }

@@ -89,6 +89,7 @@ macro_rules! codes {
     };
 }
 
+// A new code goes last, because programs can cast a code to its number.
 codes! {
     InvalidInput "invalid_input" Input "An argument is missing or wrong." "Correct it and try again.";
     InvalidConfig "invalid_config" Input "A setting is unknown or has a wrong value." "Correct the setting; docs/configuration.md lists them all.";
@@ -107,7 +108,6 @@ codes! {
     DaemonFailed "daemon_failed" Passing "The daemon did not start, or did not answer." "Read daemon/log in BRANT_HOME.";
     ExtensionFailed "extension_failed" Passing "An outside MCP server did not start, or stopped answering." "Run its command by hand to see why.";
     NatsFailed "nats_failed" Passing "The NATS server can't be reached, or has no JetStream." "Start it with `nats-server -js`, or correct nats.url. With TLS, check nats.ca, nats.cert and nats.key.";
-    CollectorFailed "collector_failed" Passing "The OTLP collector can't be reached, or refused the spans." "Start it, or set OTEL_EXPORTER_OTLP_ENDPOINT to its OTLP/HTTP port, usually 4318.";
     RunnerFailed "runner_failed" Passing "Runner after runner lost the task, or sent back something unusable." "Read the runners' output. `brant resume` offers the task again.";
     EngineUnreachable "engine_unreachable" Passing "Nothing answers at the engine's URL." "Start the server, or set engine.url (BRANT_ENGINE__URL) to where it listens.";
     EngineFailed "engine_failed" Passing "The engine kept failing a request." "Read the server's log.";
@@ -126,14 +126,6 @@ codes! {
     BaseCheckFailed "base_check_failed" Work "The plan's check fails before any change." "Make the check pass first, or set allow_red_base = true.";
     Conflict "conflict" Work "The work doesn't merge." "Give tasks that change the same lines an order with `after`.";
     BudgetExhausted "budget_exhausted" Work "The task used up its turns, tokens or time." "`brant resume` gives it as much again.";
-    GoalNotMet "goal_not_met" Work "Every task is done, and the plan's goal still fails." "Resume the plan with a task that mends what is left.";
-    FindingsLeft "findings_left" Work "Findings remain that the workers did not mend." "`brant resume` tries them again.";
-    GuardRefused "guard_refused" Work "The work passes by weakening its check." "If that is meant, give the task allow_weakening = true.";
-    BadOutput "bad_output" Work "The worker's answer kept missing the task's output schema." "Simplify the schema, or describe its fields. The work is kept.";
-    HookRefused "hook_refused" Work "A hook of the embedding program kept returning the work." "Read its reason; `brant diff` shows the work, which is kept.";
-    ReviewRefused "review_refused" Work "The reviewer kept returning the work." "Read its reasons; `brant diff` shows the work, which is kept.";
-    Rejected "rejected" Work "The user rejected the task, reverted it, or removed it from the plan." "`brant retry` with its id takes it up again.";
-    BranchChanged "branch_changed" Work "The user changed the plan's branch, and brant can't tell what that means for a task." "Say it with `brant settle`, `brant reject` or `brant retry`.";
     NotBetter "not_better" Work "No gain beyond the noise was measured." "Every candidate is kept, and `brant resume` with the run's id tries as many again.";
     Unmeasurable "unmeasurable" Work "The test command failed, or printed no finite metric." "Run it by hand, and check the metric's name.";
     DependencyFailed "dependency_failed" Work "A task that this one needs did not complete." "Mend that task first.";
@@ -155,6 +147,15 @@ codes! {
     JournalFailed "journal_failed" Passing "The journal can't be read or written." "Check the free space and permissions of BRANT_HOME.";
     JournalTooNew "journal_too_new" Input "A newer brant wrote the journal." "Upgrade brant, or set BRANT_HOME to another folder.";
     Io "io" Work "The file system refused an operation." "Check the path, its permissions and the free space.";
+    CollectorFailed "collector_failed" Passing "The OTLP collector can't be reached, or refused the spans." "Start it, or set OTEL_EXPORTER_OTLP_ENDPOINT to its OTLP/HTTP port, usually 4318.";
+    GoalNotMet "goal_not_met" Work "Every task is done, and the plan's goal still fails." "Resume the plan with a task that mends what is left.";
+    FindingsLeft "findings_left" Work "Findings remain that the workers did not mend." "`brant resume` tries them again.";
+    GuardRefused "guard_refused" Work "The work passes by weakening its check." "If that is meant, give the task allow_weakening = true.";
+    BadOutput "bad_output" Work "The worker's answer kept missing the task's output schema." "Simplify the schema, or describe its fields. The work is kept.";
+    HookRefused "hook_refused" Work "A hook of the embedding program kept returning the work." "Read its reason; `brant diff` shows the work, which is kept.";
+    ReviewRefused "review_refused" Work "The reviewer kept returning the work." "Read its reasons; `brant diff` shows the work, which is kept.";
+    Rejected "rejected" Work "The user rejected the task, reverted it, or removed it from the plan." "`brant retry` with its id takes it up again.";
+    BranchChanged "branch_changed" Work "The user changed the plan's branch, and brant can't tell what that means for a task." "Say it with `brant settle`, `brant reject` or `brant retry`.";
 }
 
 impl Code {
