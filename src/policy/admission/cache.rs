@@ -14,7 +14,8 @@ use crate::protocols::metrics::Metrics;
 /// How many conversations an engine of unknown size starts with. Each good reply allows one more.
 const MODEST_CONVERSATIONS: usize = 8;
 /// For a hybrid model vLLM keeps a conversation's last two states, each a block for three groups of layers.
-const STATE_BLOCKS: u64 = 6;
+/// One more block is partly filled.
+const STATE_BLOCKS: u64 = 7;
 /// Well above any that is reported. It bounds the guess while there are few hits to go by.
 const LARGEST_BLOCK: u64 = 4096;
 const LARGEST_CACHE: f64 = 1e12;
@@ -70,6 +71,10 @@ impl Cache {
         tokens.saturating_sub(self.head) + self.state_tokens
     }
 
+    pub fn is_hybrid(&self) -> bool {
+        self.state_tokens >= LEAST_MISS
+    }
+
     pub fn allows(&self, conversations: usize) -> bool {
         self.reported.is_some() || conversations <= MODEST_CONVERSATIONS + self.good_replies
     }
@@ -99,7 +104,7 @@ impl Cache {
     pub fn has_most_of(&self, id: SeatId) -> bool {
         let is_half_held = |(entry, depth): (&Entry, u64)| depth - self.size_of(entry.tokens) / 2 <= self.capacity();
         let found = self.depths().find(|(entry, _)| entry.owner == Some(id));
-        self.state_tokens < LEAST_MISS && found.is_some_and(is_half_held)
+        !self.is_hybrid() && found.is_some_and(is_half_held)
     }
 
     pub fn has_seen(&self, id: SeatId) -> bool {

@@ -71,14 +71,16 @@ impl Room<'_> {
         self.payback(seat).mul_f64(held_up / (held_up + 1.0))
     }
 
-    /// The most that these conversations will take until the newcomer has repaid its reading.
+    /// The most that these conversations will take until the dearest of them has repaid its reading.
     fn peak_size(&self, kept: &[(&Seat, u64)], newcomer: &Seat) -> f64 {
-        // It will have grown by the time it is evicted, so there is more to repay than its present size.
-        let horizon = self.habits.turns_in(self.payback(newcomer) * 3 / 2, self.costs.request_time());
+        // A newcomer may be cheap to read, but the one that the engine evicts for it can be any of them.
+        let payback = kept.iter().map(|(seat, _)| self.payback(seat)).max().unwrap_or_default();
+        // That one will have grown by then, so there is more to repay than its present size.
+        let horizon = self.habits.turns_in(payback * 3 / 2, self.costs.request_time());
         // Until a turn has been seen, one is taken to be as large as the prompt's head.
         let growth = self.habits.growth().unwrap_or(newcomer.ask.head_tokens as f64);
         let lives: Vec<_> =
-            kept.iter().map(|(seat, size)| (*size as f64, self.habits.turns_left(seat.turns).min(horizon))).collect();
+            kept.iter().map(|(seat, size)| (*size as f64, self.turns_held(seat).min(horizon))).collect();
         let size_after = |turns: f64| -> f64 {
             // They are half-way through their present turns, on average.
             let grown = (turns - 0.5).max(0.0) * growth;
@@ -86,6 +88,12 @@ impl Room<'_> {
         };
         // The sum is at its largest just before one of them ends.
         lives.iter().map(|(_, left)| size_after(*left)).fold(0.0, f64::max)
+    }
+
+    /// A hybrid model's state can be evicted as soon as its prompt is read. So what a finished conversation leaves
+    /// behind is newer than the states of those in flight, and its room is not safe to use for another turn.
+    fn turns_held(&self, seat: &Seat) -> f64 {
+        self.habits.turns_left(seat.turns) + if self.cache.is_hybrid() { 1.0 } else { 0.0 }
     }
 
     /// Part of a hybrid conversation's room is its state, which takes no reading of its own.

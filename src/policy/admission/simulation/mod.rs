@@ -227,6 +227,30 @@ fn a_conversation_that_was_overestimated_keeps_its_room() {
 }
 
 #[test]
+fn a_small_newcomer_leaves_room_for_a_growing_hybrid_conversation() {
+    let is_admitted = |cache_tokens, usual_turns: Option<u64>| {
+        let (mut admission, now) = (Admission::new(&Config::defaults("").engine, 1), Duration::ZERO);
+        admission.observe(0, &Metrics { cache_tokens: Some(cache_tokens), block_tokens: 400, ..Metrics::default() });
+        admission.habits.note_end(usual_turns.unwrap_or(0));
+        let ask = |tokens| Ask { tokens, head_tokens: 0, window_tokens: 16_000, tenant: 0 };
+        for (input_tokens, cached_tokens, seconds) in [(9_000, 0, 3), (12_000, 8_800, 1)] {
+            admission.ask(0, ask(input_tokens), now);
+            admission.decide(now);
+            let usage = Usage { turns: 1, input_tokens, cached_tokens, output_tokens: 100 };
+            let (first_token, writing) = (Duration::from_secs(seconds), Duration::from_secs(1));
+            admission.finish(0, Some(Served { usage, first_token, writing, errand: Errand::default() }), now);
+        }
+        admission.ask(0, ask(15_000), now);
+        admission.ask(1, ask(100), now);
+        admission.decide(now).admitted.contains(&(1, 0))
+    };
+    // Together they take 21,000 now, 24,000 when the large one ends, and 30,000 a turn later.
+    assert!(!is_admitted(27_000, Some(3)));
+    assert!(is_admitted(32_000, Some(3)));
+    assert!(!is_admitted(32_000, None));
+}
+
+#[test]
 fn small_conversations_pass_one_that_is_too_large_but_not_for_ever() {
     let (mut admission, now) = (Admission::new(&Config::defaults("").engine, 1), Duration::ZERO);
     admission.observe(0, &Metrics { cache_tokens: Some(30_000), ..Metrics::default() });
